@@ -37,5 +37,6 @@ if(ATTN_BUILD_COMPILER)
 endif()
 
 if(ATTN_BUILD_TESTS)
+  enable_testing()
   add_subdirectory(test)
 endif()

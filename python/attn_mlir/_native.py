@@ -1,0 +1,69 @@
+"""Finds the native parts: the runtime library, the compiler and NVIDIA's assembler."""
+
+import ctypes
+import functools
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from ._errors import KernelFault, UnsupportedError
+
+_PACKAGE = Path(__file__).resolve().parent
+_CHECKOUT_BUILD = _PACKAGE.parent.parent / "build"
+
+# By AttnStatus.
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    1: ValueError,
+    2: UnsupportedError,
+    3: KernelFault,
+    4: RuntimeError,
+}
+
+
+def _locate(variable: str, relative: str) -> Path:
+    """The file that `variable` names, else the wheel's copy, else the checkout's."""
+    if chosen := os.environ.get(variable):
+        if not Path(chosen).is_file():
+            raise FileNotFoundError(f"{variable} is set to '{chosen}', which is not a file")
+        return Path(chosen)
+    for root in (_PACKAGE, _CHECKOUT_BUILD):
+        if (root / relative).is_file():
+            return root / relative
+    raise FileNotFoundError(f"cannot find {relative}: run './dev build', or set {variable}")
+
+
+def compiler_path() -> Path:
+    return _locate("ATTN_COMPILER", "bin/fa-compile")
+
+
+def ptxas_path() -> Path:
+    """ATTN_PTXAS, else the ptxas that pip installed, else the one on PATH."""
+    if "ATTN_PTXAS" in os.environ:
+        return _locate("ATTN_PTXAS", "bin/ptxas")
+    folders = [os.path.join(entry, "nvidia", "cu13", "bin") for entry in sys.path if entry]
+    if found := shutil.which("ptxas", path=os.pathsep.join(folders)) or shutil.which("ptxas"):
+        return Path(found)
+    raise FileNotFoundError(
+        "cannot find ptxas: run 'pip install nvidia-cuda-nvcc==13.0.88', or set ATTN_PTXAS"
+    )
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(_locate("ATTN_RUNTIME_LIBRARY", "lib/libattn_runtime.so")))
+    loaded.attnLastError.restype = ctypes.c_char_p
+    return loaded
+
+
+@functools.cache
+def function(name: str, *parameters: Any, result: Any = ctypes.c_int) -> Any:
+    """A function of the C API, given its parameters' ctypes."""
+    return ctypes.CFUNCTYPE(result, *parameters)((name, library()))
+
+
+def check(status: int) -> None:
+    """Raises the exception that an AttnStatus stands for."""
+    if status:
+        raise _EXCEPTIONS[status](library().attnLastError().decode(errors="replace"))
