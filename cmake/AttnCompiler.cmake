@@ -1,0 +1,29 @@
+# Finds MLIR and defines how the compiler's libraries and tools are built.
+
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+
+include_directories(SYSTEM ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+
+# Parsing MLIR's headers is most of the build, so every library shares one
+# precompiled header. It holds upstream headers only and so rarely changes.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(AttnPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_precompile_headers(AttnPrecompiled PRIVATE
+                          ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+# ccache can reuse a precompiled header only if it has no timestamp.
+add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+target_compile_options(AttnPrecompiled PRIVATE
+                       "SHELL:-Xclang -fno-pch-timestamp")
+
+# attn_library(<name> <source>... [LINK <library>...])
+function(attn_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  add_dependencies(${name} AttnIncGen)
+  target_link_libraries(${name} PUBLIC ${arg_LINK})
+  target_precompile_headers(${name} REUSE_FROM AttnPrecompiled)
+endfunction()

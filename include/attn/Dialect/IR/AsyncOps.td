@@ -1,0 +1,157 @@
+//===- AsyncOps.td - TMA copies, MMAs and tensor-memory access ------------===//
+
+def TmaLoadOp : Attn_RoleOp<"tma.load", [AttrSizedOperandSegments]> {
+  let summary = "Starts copying a box of global memory into a tile";
+  let description = [{
+    The box has a side for each dimension of the memref, which must be a kernel
+    argument. Its last side gives the tile's columns and the others, in
+    row-major order, its rows. What lies outside the memref reads as zero.
+    `clip D to %n` also zeroes all but the first `%n` entries along dimension
+    `D`, without reading them.
+
+    The copy adds its bytes to what the acquired slot, or the barrier, waits
+    for. It does not arrive: commit the slot after its last copy.
+
+    With `multicast`, every CTA of the cluster runs the same copy, and each
+    fetches a share of the slabs for all.
+  }];
+  let arguments = (ins AnyStridedMemRef:$memory, Variadic<Index>:$indices,
+      DenseI64ArrayAttr:$box, OptionalAttr<I32Attr>:$clipDimension,
+      Optional<Index>:$clipLength, Attn_SmemType:$tile,
+      AnyTypeOf<[Attn_SlotType, Attn_BarrierType]>:$signal,
+      Optional<Index>:$signalIndex, UnitAttr:$multicast,
+      DefaultValuedAttr<Attn_Eviction, "Eviction::Normal">:$eviction);
+  let assemblyFormat = [{
+    $memory `[` $indices `]` `box` $box
+    (`clip` $clipDimension^ `to` $clipLength)? `into` $tile
+    `signal` custom<Signal>($signal, type($signal), $signalIndex)
+    (`multicast` $multicast^)? (`evict` $eviction^)? attr-dict
+    `:` type($memory) `,` qualified(type($tile))
+  }];
+  let hasVerifier = 1;
+}
+
+def TmaStoreOp : Attn_RoleOp<"tma.store", [AttrSizedOperandSegments]> {
+  let summary = "Starts copying a tile into a box of global memory";
+  let description = [{
+    The box is as for `attn.tma.load`. What lies outside the memref, or is
+    clipped, is not written. The tile is in use until an `attn.tma.wait`.
+  }];
+  let arguments = (ins AnyStridedMemRef:$memory, Variadic<Index>:$indices,
+      DenseI64ArrayAttr:$box, OptionalAttr<I32Attr>:$clipDimension,
+      Optional<Index>:$clipLength, Attn_SmemType:$tile);
+  let assemblyFormat = [{
+    $memory `[` $indices `]` `box` $box
+    (`clip` $clipDimension^ `to` $clipLength)? `from` $tile attr-dict
+    `:` type($memory) `,` qualified(type($tile))
+  }];
+  let hasVerifier = 1;
+}
+
+def TmaWaitOp : Attn_RoleOp<"tma.wait"> {
+  let summary = "Waits until the instance's TMA stores have read their tiles";
+  let description = [{
+    The last `pending` stores may go on. Only the instance's first warp waits,
+    so its other warps need an `attn.sync` before they write those tiles.
+  }];
+  let arguments = (ins
+      DefaultValuedAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">:$pending);
+  let assemblyFormat = "(`pending` `=` $pending^)? attr-dict";
+}
+
+def MmaOp : Attn_RoleOp<"mma"> {
+  let summary = "Starts an SM100 matrix product into tensor memory";
+  let description = [{
+    Computes `accumulator = a * b`, or adds to it when `accumulate` is true.
+    `a` is MxK and `b` is KxN; a `transposed` tile is stored the other way
+    round. `a` lies in shared or tensor memory. K is any multiple of 32 bytes.
+    Commit or release a slot `by mma` to learn that it has finished.
+
+    In a pair, the types describe one CTA's share: its rows of `a` and of the
+    accumulator, and its half of `b`'s N.
+  }];
+  let arguments = (ins Attn_TmemType:$accumulator, Attn_Storage:$a,
+                       Attn_SmemType:$b, Optional<I1>:$accumulate,
+                       UnitAttr:$transposeA, UnitAttr:$transposeB,
+                       UnitAttr:$weight_stationary);
+  let assemblyFormat = [{
+    $accumulator `,` (`transposed` $transposeA^)? $a `,`
+    (`transposed` $transposeB^)? $b (`accumulate` $accumulate^)?
+    (`weight_stationary` $weight_stationary^)? attr-dict
+    `:` qualified(type($accumulator)) `,` type($a) `,` qualified(type($b))
+  }];
+  let hasVerifier = 1;
+}
+
+def WgmmaOp : Attn_RoleOp<"wgmma"> {
+  let summary = "Starts an SM90 matrix product into registers";
+  let description = [{
+    Computes `a * b`, plus `accumulator` if given, which may itself be in
+    flight. Operands are as for `attn.mma`, but `a` lies in shared memory or in
+    a `fragment` register tile. Tiles in shared memory are in use until the
+    result has been waited for.
+  }];
+  let arguments = (ins AnyTypeOf<[Attn_SmemType, Attn_Tile]>:$a,
+      Attn_SmemType:$b,
+      Optional<AnyTypeOf<[Attn_Tile, Attn_FutureType]>>:$accumulator,
+      UnitAttr:$transposeA, UnitAttr:$transposeB);
+  let results = (outs Attn_FutureType:$result);
+  let assemblyFormat = [{
+    (`transposed` $transposeA^)? $a `,` (`transposed` $transposeB^)? $b
+    (`plus` $accumulator^)? attr-dict
+    `:` type($a) `,` qualified(type($b)) (`,` type($accumulator)^)?
+    `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def WgmmaWaitOp : Attn_RoleOp<"wgmma.wait", [
+    TypesMatchWith<"result is the future's tile", "future", "result",
+        "::llvm::cast<::mlir::attn::FutureType>($_self).getTileType()">]> {
+  let summary = "Waits for a product and for all that were started before it";
+  let description = [{
+    Products started after it stay in flight. The result may be left unused,
+    and the future still accumulated into: that frees the product's operands.
+  }];
+  let arguments = (ins Attn_FutureType:$future);
+  let results = (outs Attn_Tile:$result);
+  let assemblyFormat = "$future attr-dict `:` qualified(type($future))";
+  let extraClassDeclaration = [{
+    /// How many products are started after the awaited one on every path.
+    int64_t getPending();
+  }];
+}
+
+def TmemLoadOp : Attn_RoleOp<"tmem.load"> {
+  let summary = "Reads a TMEM tile into registers, and waits for it";
+  let description = [{
+    A tile of 128 rows loads as `rows` or `lane_fragment`, one of 64 as
+    `fragment`. Any width is split into the powers of two that the hardware
+    has. Each warp reads only its own rows.
+  }];
+  let arguments = (ins Attn_TmemType:$source);
+  let results = (outs Attn_Tile:$result);
+  let assemblyFormat = [{
+    $source attr-dict `:` qualified(type($source)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def TmemStoreOp : Attn_RoleOp<"tmem.store"> {
+  let summary = "Starts writing a register tile into TMEM";
+  let description = [{
+    Layouts are as for `attn.tmem.load`. Run `attn.tmem.wait` before telling
+    anyone else.
+  }];
+  let arguments = (ins Attn_Tile:$value, Attn_TmemType:$destination);
+  let assemblyFormat = [{
+    $value `,` $destination attr-dict
+    `:` type($value) `,` qualified(type($destination))
+  }];
+  let hasVerifier = 1;
+}
+
+def TmemWaitOp : Attn_RoleOp<"tmem.wait"> {
+  let summary = "Waits until the warp's TMEM stores have finished";
+  let assemblyFormat = "attr-dict";
+}

@@ -1,0 +1,47 @@
+//===- AttnOps.td - All operations of the dialect -------------------------===//
+
+#ifndef ATTN_DIALECT_IR_ATTNOPS_TD
+#define ATTN_DIALECT_IR_ATTNOPS_TD
+
+include "attn/Dialect/IR/AttnTypes.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/FunctionInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Attn_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Attn_Dialect, mnemonic, traits>;
+
+// Declares something that lives as long as its kernel. It is never pure, or
+// two regions of one type would be merged. The result prints as its name.
+class Attn_DeclarationOp<string mnemonic, list<Trait> traits = []>
+    : Attn_Op<mnemonic, !listconcat(traits, [
+        HasParent<"KernelOp">, NativeOpTrait<"Declaration">,
+        DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>])> {
+  let extraClassDefinition = [{
+    void $cppClass::getAsmResultNames(OpAsmSetValueNameFn setName) {
+      setName(getResult(), getName());
+    }
+  }];
+  let hasVerifier = 1;
+}
+
+// Runs inside an `attn.on`, on all threads of the role's instance.
+class Attn_RoleOp<string mnemonic, list<Trait> traits = []>
+    : Attn_Op<mnemonic, !listconcat(traits, [NativeOpTrait<"RunsInRole">])>;
+
+class Attn_Count<int default>
+    : DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, !cast<string>(default)>;
+def Attn_Positive : ConfinedAttr<I32Attr, [IntPositive]>;
+
+include "attn/Dialect/IR/HostOps.td"
+include "attn/Dialect/IR/KernelOps.td"
+include "attn/Dialect/IR/StorageOps.td"
+include "attn/Dialect/IR/SyncOps.td"
+include "attn/Dialect/IR/AsyncOps.td"
+include "attn/Dialect/IR/TileOps.td"
+
+#endif // ATTN_DIALECT_IR_ATTNOPS_TD

@@ -1,0 +1,54 @@
+//===- SmemLayout.h - Where a tile's elements lie in shared memory --------===//
+//
+// A 128x128 bf16 tile with the 128-byte swizzle is two slabs of 64 columns,
+// 16384 bytes apart. A slab is row-major, except that the 16-byte chunk number
+// within each row is XORed with the row number modulo 8.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LAYOUT_SMEMLAYOUT_H
+#define ATTN_LAYOUT_SMEMLAYOUT_H
+
+#include <cstdint>
+
+namespace mlir::attn {
+
+struct SmemLayout {
+  int64_t rows;
+  int64_t columns;
+  int64_t elementBytes;
+  /// The width of a slab in bytes, or 0 for a row-major tile.
+  int64_t swizzle;
+  /// The rows of the tile that this one is a slice of.
+  int64_t parentRows;
+
+  int64_t rowPitch() const {
+    return swizzle ? swizzle : columns * elementBytes;
+  }
+  int64_t slabColumns() const { return rowPitch() / elementBytes; }
+  int64_t slabs() const { return columns / slabColumns(); }
+  int64_t slabPitch() const { return parentRows * rowPitch(); }
+  int64_t bytes() const { return rows * columns * elementBytes; }
+
+  /// The swizzle repeats every eight rows. TMA needs 128 bytes at least.
+  int64_t alignment() const { return swizzle ? 8 * swizzle : 128; }
+
+  /// The address bits that are XORed with those three places higher.
+  int64_t swizzleMask() const { return swizzle ? swizzle - 16 : 0; }
+
+  /// The offset of an element before the swizzle, as descriptors give it.
+  int64_t linearOffset(int64_t row, int64_t column) const {
+    return column / slabColumns() * slabPitch() + row * rowPitch() +
+           column % slabColumns() * elementBytes;
+  }
+
+  /// The offset of an element from the start of an aligned tile.
+  int64_t offset(int64_t row, int64_t column) const {
+    int64_t linear = linearOffset(row, column);
+    return linear ^ (linear >> 3 & swizzleMask());
+  }
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LAYOUT_SMEMLAYOUT_H

@@ -1,0 +1,57 @@
+//===- Passes.td - Every step from attention to NVVM ----------------------===//
+
+#ifndef ATTN_PASSES_TD
+#define ATTN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ExpandPass : Pass<"attn-expand", "::mlir::ModuleOp"> {
+  let summary = "Replace attn.attention by kernels and their launches";
+  let description = [{
+    Picks schedules for the target and the head size. Kernels that name no
+    target get this one; a kernel for another chip is an error.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_100a"}],
+           "sm_90a, sm_100a or sm_103a">,
+    Option<"schedule", "schedule", "std::string", "",
+           "Tuning parameters, as key=value separated by spaces">];
+  let dependentDialects = [
+    "AttnDialect", "arith::ArithDialect", "cf::ControlFlowDialect",
+    "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect"];
+}
+
+def LayoutStoragePass : Pass<"attn-layout-storage", "KernelOp"> {
+  let summary = "Give regions, barriers and TMEM tiles their offsets";
+}
+
+def LowerPipelinesPass : Pass<"attn-lower-pipelines", "KernelOp"> {
+  let summary = "Replace pipelines by mbarriers and a cursor for each role";
+  let description = [{
+    Derives arrival counts from the roles that signal, and phases from the
+    cursors. Producers end by waiting for releases that MMAs still owe them.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "memref::MemRefDialect"];
+}
+
+def SpecializeRolesPass : Pass<"attn-specialize-roles", "KernelOp"> {
+  let summary = "Give each role its own copy of the code that all roles run";
+}
+
+def PlanLaunchesPass : Pass<"attn-plan-launches", "::mlir::ModuleOp"> {
+  let summary = "Replace the host function by its manifest";
+  let description = [{
+    The manifest, as JSON text, becomes the module's `attn.manifest`.
+  }];
+}
+
+def ConvertToNVVMPass : Pass<"convert-attn-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Lower kernels to the NVVM and LLVM dialects";
+  let description = [{
+    Register tiles become one thread's values, and storage becomes addresses.
+    Storage must be laid out, pipelines lowered and roles specialised.
+  }];
+  let dependentDialects = ["LLVM::LLVMDialect", "NVVM::NVVMDialect"];
+}
+
+#endif // ATTN_PASSES_TD

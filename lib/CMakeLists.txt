@@ -1,0 +1,2 @@
+add_subdirectory(Layout)
+add_subdirectory(Dialect/IR)

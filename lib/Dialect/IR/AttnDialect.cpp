@@ -1,0 +1,249 @@
+//===- AttnDialect.cpp - The dialect, its attributes and its types --------===//
+
+#include "attn/Dialect/IR/Attn.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+#include "attn/Dialect/IR/AttnDialect.cpp.inc"
+#include "attn/Dialect/IR/AttnEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "attn/Dialect/IR/AttnAttrs.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "attn/Dialect/IR/AttnTypes.cpp.inc"
+
+void AttnDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "attn/Dialect/IR/AttnAttrs.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "attn/Dialect/IR/AttnTypes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "attn/Dialect/IR/AttnOps.cpp.inc"
+      >();
+}
+
+//===----------------------------------------------------------------------===//
+// Storage types
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The `4 x 128x64xbf16` that both storage types start with.
+struct StorageShape {
+  int64_t stages = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Type element;
+
+  ParseResult parse(AsmParser &parser) {
+    SMLoc location = parser.getCurrentLocation();
+    SmallVector<int64_t, 3> sides;
+    if (parser.parseDimensionList(sides, /*allowDynamic=*/false) ||
+        parser.parseType(element))
+      return failure();
+    if ((sides.size() != 2 && sides.size() != 3) || sides[0] == 0)
+      return parser.emitError(location,
+                              "expected rows x columns, or "
+                              "stages x rows x columns, all positive");
+    columns = sides.pop_back_val();
+    rows = sides.pop_back_val();
+    stages = sides.empty() ? 0 : sides[0];
+    return success();
+  }
+
+  void print(AsmPrinter &printer) const {
+    if (stages)
+      printer << stages << " x ";
+    printer << rows << 'x' << columns << 'x' << element;
+  }
+
+  LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const {
+    // Far above any budget, and low enough that sizes cannot overflow.
+    constexpr int64_t kLargestSide = 1 << 18;
+    if (stages < 0 || rows < 1 || columns < 1 ||
+        std::max({stages, rows, columns}) > kLargestSide)
+      return emitError() << "stages, rows and columns must be from 1 to "
+                         << kLargestSide;
+    if (!element.isIntOrFloat() ||
+        !llvm::is_contained({8u, 16u, 32u}, element.getIntOrFloatBitWidth()))
+      return emitError() << "elements must be numbers of 8, 16 or 32 bits, not "
+                         << element;
+    return success();
+  }
+
+  int64_t rowBytes() const {
+    return columns * element.getIntOrFloatBitWidth() / 8;
+  }
+};
+} // namespace
+
+Type SmemType::parse(AsmParser &parser) {
+  SMLoc location = parser.getCurrentLocation();
+  StorageShape shape;
+  if (parser.parseLess() || shape.parse(parser))
+    return {};
+  int64_t swizzle = 0;
+  int64_t parentRows = shape.rows;
+  if (succeeded(parser.parseOptionalComma())) {
+    if (parser.parseKeyword("swizzle") || parser.parseEqual() ||
+        parser.parseInteger(swizzle))
+      return {};
+    if (succeeded(parser.parseOptionalComma()) &&
+        (parser.parseKeyword("of") || parser.parseInteger(parentRows)))
+      return {};
+  }
+  if (parser.parseGreater())
+    return {};
+  return parser.getChecked<SmemType>(location, parser.getContext(),
+                                     shape.stages, shape.rows, shape.columns,
+                                     shape.element, swizzle, parentRows);
+}
+
+void SmemType::print(AsmPrinter &printer) const {
+  printer << '<';
+  StorageShape{getStages(), getRows(), getColumns(), getElementType()}.print(
+      printer);
+  if (getSwizzle())
+    printer << ", swizzle = " << getSwizzle();
+  if (getParentRows() != getRows())
+    printer << ", of " << getParentRows();
+  printer << '>';
+}
+
+LogicalResult SmemType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               int64_t stages, int64_t rows, int64_t columns,
+                               Type elementType, int64_t swizzle,
+                               int64_t parentRows) {
+  StorageShape shape{stages, rows, columns, elementType};
+  if (failed(shape.verify(emitError)))
+    return failure();
+  if (!llvm::is_contained({0, 32, 64, 128}, swizzle))
+    return emitError() << "swizzle must be 32, 64 or 128 bytes, not "
+                       << swizzle;
+  if (swizzle && shape.rowBytes() % swizzle)
+    return emitError() << "a row of " << shape.rowBytes()
+                       << " bytes is not a multiple of the " << swizzle
+                       << "-byte swizzle";
+  if (parentRows < rows || parentRows > kSmemBytes ||
+      (parentRows != rows && (stages || !swizzle)))
+    return emitError() << "only one swizzled tile can be a slice, of at least "
+                          "its own "
+                       << rows << " rows";
+  if (swizzle && parentRows % 8)
+    return emitError() << "a swizzled tile needs a multiple of 8 rows, not "
+                       << parentRows;
+  return success();
+}
+
+SmemType SmemType::getTileType() const {
+  return get(getContext(), /*stages=*/0, getRows(), getColumns(),
+             getElementType(), getSwizzle(), getParentRows());
+}
+
+SmemLayout SmemType::getLayout() const {
+  return {getRows(), getColumns(), getElementType().getIntOrFloatBitWidth() / 8,
+          getSwizzle(), getParentRows()};
+}
+
+int64_t SmemType::getStageBytes() const {
+  SmemLayout layout = getLayout();
+  return llvm::alignTo(layout.bytes(), layout.alignment());
+}
+
+int64_t SmemType::getBytes() const {
+  return isStaged() ? getStages() * getStageBytes() : getLayout().bytes();
+}
+
+Type TmemType::parse(AsmParser &parser) {
+  SMLoc location = parser.getCurrentLocation();
+  StorageShape shape;
+  if (parser.parseLess() || shape.parse(parser))
+    return {};
+  bool folded = succeeded(parser.parseOptionalComma());
+  if ((folded && parser.parseKeyword("folded")) || parser.parseGreater())
+    return {};
+  return parser.getChecked<TmemType>(location, parser.getContext(),
+                                     shape.stages, shape.rows, shape.columns,
+                                     shape.element, folded);
+}
+
+void TmemType::print(AsmPrinter &printer) const {
+  printer << '<';
+  StorageShape{getStages(), getRows(), getColumns(), getElementType()}.print(
+      printer);
+  printer << (getFolded() ? ", folded>" : ">");
+}
+
+LogicalResult TmemType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               int64_t stages, int64_t rows, int64_t columns,
+                               Type elementType, bool folded) {
+  StorageShape shape{stages, rows, columns, elementType};
+  if (failed(shape.verify(emitError)))
+    return failure();
+  if (rows != 64 && (rows != 128 || folded))
+    return emitError() << "a TMEM tile has 64 or 128 rows, and a folded one "
+                          "64, not "
+                       << rows;
+  if (shape.rowBytes() % (folded ? 8 : 4))
+    return emitError() << "a row of " << shape.rowBytes()
+                       << " bytes does not fill whole 32-bit cells";
+  return success();
+}
+
+TmemType TmemType::getTileType() const {
+  return get(getContext(), /*stages=*/0, getRows(), getColumns(),
+             getElementType(), getFolded());
+}
+
+int64_t TmemType::getStageCells() const {
+  return getColumns() * getElementType().getIntOrFloatBitWidth() /
+         (getFolded() ? 64 : 32);
+}
+
+int64_t TmemType::getCells() const {
+  int64_t stages = std::max<int64_t>(getStages(), 1);
+  return getStageCells() * (isHalfHeight() ? (stages + 1) / 2 : stages);
+}
+
+Type attn::getStageType(Type storage) {
+  return TypeSwitch<Type, Type>(storage)
+      .Case<SmemType, TmemType>([](auto type) { return type.getTileType(); })
+      .Default(storage);
+}
+
+//===----------------------------------------------------------------------===//
+// Register tiles
+//===----------------------------------------------------------------------===//
+
+bool attn::isTile(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && isa_and_nonnull<LayoutAttr>(tensor.getEncoding());
+}
+
+TileLayout attn::getTileLayout(RankedTensorType tile) {
+  int64_t rows = tile.getDimSize(0);
+  int64_t columns = tile.getRank() == 2 ? tile.getDimSize(1) : 0;
+  switch (cast<LayoutAttr>(tile.getEncoding()).getDistribution()) {
+  case Distribution::Fragment:
+    return TileLayout::fragment(rows, columns);
+  case Distribution::LaneFragment:
+    return TileLayout::laneFragment(rows, columns);
+  case Distribution::Rows:
+    return TileLayout::rowPerThread(rows, columns);
+  }
+  llvm_unreachable("unknown distribution");
+}
+
+RankedTensorType attn::getRowVectorType(RankedTensorType tile, Type element) {
+  return RankedTensorType::get(tile.getShape().take_front(), element,
+                               tile.getEncoding());
+}

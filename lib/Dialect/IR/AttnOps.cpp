@@ -1,0 +1,145 @@
+//===- AttnOps.cpp - Generated op classes and their custom syntax ---------===//
+
+#include "attn/Dialect/IR/Attn.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/Interfaces/FunctionImplementation.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+using Operand = OpAsmParser::UnresolvedOperand;
+
+/// Nothing for a slot, or ` : index`.
+static ParseResult parseSlotOrIndex(OpAsmParser &parser, Type &type) {
+  type = SlotType::get(parser.getContext());
+  return succeeded(parser.parseOptionalColon()) ? parser.parseType(type)
+                                                : success();
+}
+
+static void printSlotOrIndex(OpAsmPrinter &printer, Operation *, Type type) {
+  if (!isa<SlotType>(type))
+    printer << " : " << type;
+}
+
+/// `%slot`, `barrier %b` or `barrier %b[%i]`.
+static ParseResult parseSignal(OpAsmParser &parser, Operand &signal, Type &type,
+                               std::optional<Operand> &index) {
+  if (failed(parser.parseOptionalKeyword("barrier"))) {
+    type = SlotType::get(parser.getContext());
+    return parser.parseOperand(signal);
+  }
+  type = BarrierType::get(parser.getContext());
+  if (parser.parseOperand(signal))
+    return failure();
+  return failure(
+      succeeded(parser.parseOptionalLSquare()) &&
+      (parser.parseOperand(index.emplace()) || parser.parseRSquare()));
+}
+
+static void printSignal(OpAsmPrinter &printer, Operation *, Value signal,
+                        Type type, Value index) {
+  printer << (isa<BarrierType>(type) ? "barrier " : "") << signal;
+  if (index)
+    printer << '[' << index << ']';
+}
+
+/// Gives an optional operand a type that is written elsewhere.
+static ParseResult parseSameType(OpAsmParser &, std::optional<Operand> operand,
+                                 Type &type, Type known) {
+  if (operand)
+    type = known;
+  return success();
+}
+
+static void printSameType(OpAsmPrinter &, Operation *, Value, Type, Type) {}
+
+/// Gives an optional operand the type of an i32 for each row of a tile.
+static ParseResult parseRowBound(OpAsmParser &parser,
+                                 std::optional<Operand> operand, Type &type,
+                                 Type tile) {
+  if (!isTile(tile))
+    return parser.emitError(parser.getNameLoc(), "expected a register tile");
+  return parseSameType(parser, operand, type,
+                       getRowVectorType(cast<RankedTensorType>(tile),
+                                        parser.getBuilder().getI32Type()));
+}
+
+static void printRowBound(OpAsmPrinter &, Operation *, Value, Type, Type) {}
+
+#define GET_OP_CLASSES
+#include "attn/Dialect/IR/AttnOps.cpp.inc"
+
+ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &state) {
+  Builder &builder = parser.getBuilder();
+  Properties &properties = state.getOrAddProperties<Properties>();
+  SmallVector<OpAsmParser::Argument> arguments;
+  if (parser.parseSymbolName(properties.sym_name) ||
+      parser.parseArgumentList(arguments, AsmParser::Delimiter::Paren,
+                               /*allowType=*/true, /*allowAttrs=*/true))
+    return failure();
+  auto types = llvm::map_to_vector(arguments, [](auto &a) { return a.type; });
+  properties.function_type = TypeAttr::get(builder.getFunctionType(types, {}));
+  call_interface_impl::addArgAndResultAttrs(builder, state, arguments, {},
+                                            getArgAttrsAttrName(state.name),
+                                            getResAttrsAttrName(state.name));
+
+  if (succeeded(parser.parseOptionalKeyword("target"))) {
+    StringRef name;
+    if (parser.parseEqual() || parser.parseKeyword(&name))
+      return failure();
+    std::optional<Target> target = symbolizeTarget(name);
+    if (!target)
+      return parser.emitError(parser.getNameLoc(), "unknown target '")
+             << name << "'; expected sm_90a, sm_100a or sm_103a";
+    properties.target = TargetAttr::get(builder.getContext(), *target);
+  }
+  if (succeeded(parser.parseOptionalKeyword("cluster")) &&
+      (parser.parseEqual() ||
+       parser.parseAttribute(properties.cluster, builder.getI32Type())))
+    return failure();
+  if (succeeded(parser.parseOptionalKeyword("pair")))
+    properties.pair = builder.getUnitAttr();
+
+  Region *body = state.addRegion();
+  if (parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+      parser.parseRegion(*body, arguments))
+    return failure();
+  if (body->empty())
+    body->emplaceBlock();
+  return success();
+}
+
+void KernelOp::print(OpAsmPrinter &printer) {
+  printer << ' ';
+  printer.printSymbolName(getSymName());
+  function_interface_impl::printFunctionSignature(
+      printer, *this, getArgumentTypes(), /*isVariadic=*/false, {});
+  if (getTarget())
+    printer << " target = " << stringifyTarget(*getTarget());
+  if (getCluster() != 1)
+    printer << " cluster = " << getCluster();
+  if (getPair())
+    printer << " pair";
+  printer.printOptionalAttrDictWithKeyword((*this)->getAttrs(),
+                                           getAttributeNames());
+  printer << ' ';
+  printer.printRegion(getBodyRegion(), /*printEntryBlockArgs=*/false);
+}
+
+RoleOp OnOp::getRoleOp() { return getRole().getDefiningOp<RoleOp>(); }
+
+MutableOperandRange AttentionOp::getDpsInitsMutable() {
+  return {*this, getOutputMutable().getOperandNumber(), getLse() ? 2u : 1u};
+}
+
+void AttentionOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &operand : (*this)->getOpOperands()) {
+    if (!isa<MemRefType>(operand.get().getType()))
+      continue;
+    if (isDpsInit(&operand))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+    else
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+  }
+}

@@ -1,0 +1,58 @@
+//===- KernelABI.cpp - The PTX parameters of a kernel ---------------------===//
+
+#include "attn/Dialect/IR/KernelABI.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+TensorMapSpec TensorMapSpec::of(Operation *tma) {
+  return TypeSwitch<Operation *, TensorMapSpec>(tma)
+      .Case<TmaLoadOp, TmaStoreOp>([](auto op) {
+        SmemLayout layout = op.getTile().getType().getLayout();
+        TensorMapSpec spec{cast<BlockArgument>(op.getMemory()).getArgNumber(),
+                           SmallVector<int64_t, 5>(op.getBox()), layout.swizzle,
+                           op.getClipDimension()};
+        spec.box.back() = layout.slabColumns();
+        return spec;
+      });
+}
+
+KernelABI::KernelABI(KernelOp kernel) {
+  kernel.walk([&](Operation *op) {
+    if (!isa<TmaLoadOp, TmaStoreOp>(op))
+      return;
+    TensorMapSpec spec = TensorMapSpec::of(op);
+    if (llvm::is_contained(maps, spec))
+      return;
+    parameters.push_back(
+        {KernelParameter::TensorMap, spec.argument, unsigned(maps.size())});
+    maps.push_back(spec);
+  });
+
+  for (BlockArgument argument : kernel.getArguments()) {
+    auto add = [&](KernelParameter::Kind kind, unsigned index = 0) {
+      parameters.push_back({kind, argument.getArgNumber(), index});
+    };
+    if (argument.use_empty())
+      continue;
+    auto type = dyn_cast<MemRefType>(argument.getType());
+    if (!type) {
+      add(KernelParameter::Scalar);
+      continue;
+    }
+    bool addressed =
+        !llvm::all_of(argument.getUsers(),
+                      llvm::IsaPred<TmaLoadOp, TmaStoreOp, memref::DimOp>);
+    if (addressed)
+      add(KernelParameter::Address);
+    SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+    for (unsigned dimension = 0; dimension < type.getRank(); ++dimension) {
+      if (type.isDynamicDim(dimension))
+        add(KernelParameter::Size, dimension);
+      if (addressed && ShapedType::isDynamic(strides[dimension]))
+        add(KernelParameter::Stride, dimension);
+    }
+  }
+}

@@ -1,0 +1,1 @@
+add_library(AttnLayout STATIC Descriptors.cpp TileLayout.cpp)

@@ -1,0 +1,63 @@
+//===- TileLayout.cpp - Which thread holds each element of a tile ---------===//
+
+#include "attn/Layout/TileLayout.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace mlir::attn {
+
+TileLayout TileLayout::fragment(int64_t rows, int64_t columns) {
+  return {rows, columns, /*lanesPerRow=*/4, /*warpRows=*/16};
+}
+
+TileLayout TileLayout::laneFragment(int64_t rows, int64_t columns) {
+  return {rows, columns, /*lanesPerRow=*/4, /*warpRows=*/32};
+}
+
+TileLayout TileLayout::rowPerThread(int64_t rows, int64_t columns) {
+  return {rows, columns, /*lanesPerRow=*/1, /*warpRows=*/32};
+}
+
+Position TileLayout::threadPosition(int64_t thread) const {
+  int64_t lane = thread % kWarpThreads;
+  return {thread / kWarpThreads * warpRows + lane / lanesPerRow,
+          columns ? lane % lanesPerRow * 2 : 0};
+}
+
+// A fragment's registers run over a pair of columns, then over two rows eight
+// apart, then over groups of eight columns, then over bands of 16 rows.
+int64_t TileLayout::rowOf(int64_t reg) const {
+  if (!columns)
+    return reg;
+  if (lanesPerRow == 1)
+    return 0;
+  return reg / (columns / 2) * 2 + reg / 2 % 2;
+}
+
+Position TileLayout::registerPosition(int64_t reg) const {
+  if (lanesPerRow == 1)
+    return {0, reg};
+  int64_t row = rowOf(reg) * 8;
+  return {row / warpRows * warpRows * kWarpgroupWarps + row % warpRows,
+          columns ? reg % (columns / 2) / 4 * 8 + reg % 2 : 0};
+}
+
+int64_t TileLayout::registerAt(int64_t row, int64_t column) const {
+  if (!columns)
+    return row;
+  if (lanesPerRow == 1)
+    return column;
+  return row / 2 * (columns / 2) + column / 8 * 4 + row % 2 * 2 + column % 2;
+}
+
+std::vector<Span> splitIntoPowersOfTwo(int64_t total, int64_t limit) {
+  std::vector<Span> spans;
+  for (int64_t offset = 0; offset < total; offset += spans.back().size) {
+    uint64_t room = std::min(total - offset, limit);
+    spans.push_back({offset, static_cast<int64_t>(std::bit_floor(room))});
+  }
+  return spans;
+}
+
+} // namespace mlir::attn
