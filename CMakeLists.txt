@@ -36,6 +36,8 @@ if(ATTN_BUILD_COMPILER)
   add_subdirectory(tools)
 endif()
 
+add_subdirectory(python)
+
 if(ATTN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

@@ -1,6 +1,5 @@
 /*===- Status.h - How the C API reports failure -------------------*- C -*-===*/
 
-
 #ifndef ATTN_C_STATUS_H
 #define ATTN_C_STATUS_H
 

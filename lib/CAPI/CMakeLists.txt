@@ -1,7 +1,8 @@
 add_library(attn_runtime SHARED
+  Runtime.cpp
   Status.cpp
 )
-target_link_libraries(attn_runtime PRIVATE AttnEmulator)
+target_link_libraries(attn_runtime PRIVATE AttnEmulator AttnRuntime)
 
 # Only the C API is visible, so the library can share a process with any LLVM.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

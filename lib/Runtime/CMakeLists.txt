@@ -1,0 +1,9 @@
+add_library(AttnRuntime STATIC
+  Driver.cpp
+  EmulatedKernel.cpp
+  GpuKernel.cpp
+  Invocation.cpp
+  Kernel.cpp
+  Manifest.cpp
+)
+target_link_libraries(AttnRuntime PUBLIC AttnEmulator LLVMSupport ${CMAKE_DL_LIBS})

@@ -1,0 +1,135 @@
+//===- Manifest.h - The launch plan of a compiled kernel --------*- C++ -*-===//
+
+#ifndef ATTN_RUNTIME_MANIFEST_H
+#define ATTN_RUNTIME_MANIFEST_H
+
+#include "attn/Emulator/Emulator.h"
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace attn::runtime {
+
+inline constexpr int64_t manifestVersion = 1;
+inline constexpr size_t maxTensorMapRank = 5;
+
+/// An index into `Manifest::values`.
+struct ValueId {
+  uint32_t index = 0;
+};
+
+struct ElementType {
+  uint32_t bytes = 0;
+  bool isFloat = false;
+};
+
+struct ArgumentSpec {
+  std::string name;
+  bool isTensor = false;
+  ElementType type;
+  /// Entries without a value accept anything.
+  std::vector<std::optional<int64_t>> shape, strides;
+  /// Row-major, in which case `strides` is empty.
+  bool contiguous = false;
+  bool written = false;
+};
+
+enum class Opcode : uint8_t {
+  // The operands of these are literals.
+  Const,
+  Address,
+  Size,
+  Stride,
+  Scalar,
+  SmCount,
+  Workspace,
+  // The operands of these are earlier values.
+  Add,
+  Sub,
+  Mul,
+  Div,
+  CeilDiv,
+  Rem,
+  Min,
+  Max,
+  And,
+  Or,
+  Xor,
+  Shl,
+  Shr,
+  Eq,
+  Ne,
+  Lt,
+  Le,
+  Select,
+};
+
+/// One step of the straight-line program that computes everything dynamic.
+struct Expression {
+  Opcode opcode = Opcode::Const;
+  std::array<int64_t, 3> operands = {};
+};
+
+struct Check {
+  ValueId condition;
+  std::string message;
+};
+
+/// Innermost dimension first.
+struct TensorMapSpec {
+  /// The tensor that errors name.
+  std::string argument;
+  uint32_t elementBytes = 0;
+  ValueId address;
+  std::vector<ValueId> sizes;
+  /// In bytes, for every dimension but the first.
+  std::vector<ValueId> strides;
+  std::vector<uint32_t> box;
+  uint32_t swizzle = 0;
+};
+
+struct ParameterSpec {
+  enum class Kind : uint8_t { B32, B64, TensorMap };
+
+  Kind kind = Kind::B32;
+  ValueId value;
+  TensorMapSpec tensorMap;
+};
+
+struct LaunchSpec {
+  std::string kernel;
+  ValueId guard;
+  /// In CTAs.
+  std::array<ValueId, 3> grid;
+  uint32_t threads = 0;
+  std::array<uint32_t, 3> cluster = {1, 1, 1};
+  uint32_t sharedBytes = 0;
+  bool dependent = false;
+  std::vector<ParameterSpec> parameters;
+  std::vector<emulator::RoleLabel> roles;
+  std::vector<emulator::RegionLabel> regions;
+};
+
+/// docs/manifest.md defines the format.
+struct Manifest {
+  /// In the result every index is in range, so evaluation needs no checks.
+  static llvm::Expected<Manifest> parse(llvm::StringRef json);
+
+  std::string name;
+  std::string target;
+  std::vector<ArgumentSpec> arguments;
+  std::vector<Expression> values;
+  std::vector<Check> checks;
+  ValueId workspace;
+  std::vector<LaunchSpec> launches;
+};
+
+} // namespace attn::runtime
+
+#endif // ATTN_RUNTIME_MANIFEST_H
