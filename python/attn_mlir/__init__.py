@@ -1,9 +1,15 @@
 """Attention kernels for NVIDIA SM100 and SM90, compiled through MLIR."""
 
+from ._attention import attention, merge
 from ._errors import CompileError, KernelFault, UnsupportedError
+from ._kernel import Kernel, compile
 
 __all__ = [
     "CompileError",
+    "Kernel",
     "KernelFault",
     "UnsupportedError",
+    "attention",
+    "compile",
+    "merge",
 ]

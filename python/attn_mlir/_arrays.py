@@ -1,0 +1,154 @@
+"""One view of NumPy arrays and PyTorch tensors. PyTorch is used only if the caller imported it."""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import ml_dtypes  # noqa: F401 (teaches NumPy the names "bfloat16" and "float8_e4m3fn")
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # a numpy.ndarray or a torch.Tensor
+
+HOST = -1
+UNKNOWN_DEVICE = -2
+TMA_ALIGNMENT = 16
+_ALLOCATION_ALIGNMENT = 256
+
+
+class Dtype(NamedTuple):
+    manifest: str
+    mlir: str
+    bytes: int
+
+
+DTYPES = {
+    "bfloat16": Dtype("bf16", "bf16", 2),
+    "float16": Dtype("f16", "f16", 2),
+    "float32": Dtype("f32", "f32", 4),
+    "float64": Dtype("f64", "f64", 8),
+    "float8_e4m3fn": Dtype("f8e4m3", "f8E4M3FN", 1),
+    **{
+        f"{sign}int{bits}": Dtype(f"i{bits}", f"i{bits}", bits // 8)
+        for sign in ("", "u")
+        for bits in (8, 16, 32, 64)
+    },
+    "bool": Dtype("i8", "i8", 1),
+}
+
+
+class Layout(NamedTuple):
+    """All that decides how an array is passed to a kernel, apart from its address."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    # In elements. None if the elements are byte-swapped or not at multiples of their size.
+    strides: tuple[int, ...] | None
+    device: int  # a GPU's ordinal, HOST or UNKNOWN_DEVICE
+    tma_aligned: bool
+    writable: bool
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_tensor(value)
+
+
+def dtype_name(dtype: object) -> str:
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+
+
+_cached_dtype_name = functools.cache(dtype_name)
+
+
+def layout(array: Array) -> Layout:
+    dtype = _cached_dtype_name(array.dtype)
+    if isinstance(array, np.ndarray):
+        size = array.itemsize or 1
+        plain = array.dtype.isnative and not any(
+            offset % size for offset in (address(array), *array.strides)
+        )
+        strides = tuple(stride // size for stride in array.strides) if plain else None
+        aligned = address(array) % TMA_ALIGNMENT == 0
+        return Layout(dtype, array.shape, strides, HOST, aligned, array.flags.writeable)
+    device = array.get_device() if array.is_cuda else HOST if array.is_cpu else UNKNOWN_DEVICE
+    aligned = array.data_ptr() % TMA_ALIGNMENT == 0
+    return Layout(dtype, array.shape, array.stride(), device, aligned, True)
+
+
+def address(array: Array) -> int:
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr()
+
+
+def device_name(device: int) -> str:
+    return {HOST: "the host", UNKNOWN_DEVICE: "an unknown device"}.get(device, f"cuda:{device}")
+
+
+def common_device(layouts: dict[str, Layout]) -> int:
+    """Where the arrays are. They must all be on the host, or all on one GPU."""
+    first = next(iter(layouts), None)
+    device = HOST if first is None else layouts[first].device
+    if device == UNKNOWN_DEVICE:
+        raise ValueError(f"'{first}' must be on the host or on a CUDA device")
+    for name, other in layouts.items():
+        if other.device != device:
+            raise ValueError(
+                f"'{name}' is on {device_name(other.device)}, "
+                f"but '{first}' is on {device_name(device)}"
+            )
+    return device
+
+
+def gpu_target(device: int) -> str:
+    major, minor = sys.modules["torch"].cuda.get_device_capability(device)
+    return f"sm_{major}{minor}a"
+
+
+def current_stream(device: int) -> int:
+    # The public torch.cuda.current_stream takes ten times as long.
+    return 0 if device == HOST else sys.modules["torch"]._C._cuda_getCurrentRawStream(device)
+
+
+def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:
+    """A row-major array of the same library and device as `like`."""
+    if like is None or isinstance(like, np.ndarray):
+        return host_empty(shape, dtype)
+    torch = sys.modules["torch"]
+    if like.is_cuda:
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+    if 0 in shape:
+        return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
+    raw = host_empty(shape, dtype).view(np.uint8)
+    return torch.from_numpy(raw).view(getattr(torch, dtype))
+
+
+def host_empty(shape: Sequence[int], dtype: str) -> NDArray[Any]:
+    """Aligned like GPU memory, and all NaN, so that what a kernel fails to write shows."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.full(size + _ALLOCATION_ALIGNMENT, 0xFF, np.uint8)
+    start = -address(raw) % _ALLOCATION_ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def addressable_empty(array: Array) -> Array:
+    """An array shaped like `array`, whose rows TMA can address."""
+    dtype = dtype_name(array.dtype)
+    *outer, columns = array.shape or (1,)
+    padding = -columns % (TMA_ALIGNMENT // DTYPES[dtype].bytes)
+    return empty(array, (*outer, columns + padding), dtype)[..., :columns]
+
+
+def addressable_copy(array: Array) -> Array:
+    copy = addressable_empty(array)
+    copy[...] = array
+    return copy
+
+
+def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))

@@ -1,0 +1,138 @@
+"""`attn_mlir.attention` and `attn_mlir.merge`."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _arrays, _dispatch, _trace
+from ._arrays import Array
+from ._problem import Options, window_bounds
+
+
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: bool | str = False,
+    window: tuple[int | None, int | None] | None = None,
+    softcap: float | None = None,
+    sinks: Array | None = None,
+    score_mod: Callable[..., Any] | None = None,
+    mask_mod: Callable[..., Any] | None = None,
+    aux: Sequence[Array | float] = (),
+    cu_seqlens_q: Array | None = None,
+    cu_seqlens_k: Array | None = None,
+    max_seqlen_q: int | None = None,
+    max_seqlen_k: int | None = None,
+    seqlens_k: Array | None = None,
+    page_table: Array | None = None,
+    descale: Sequence[Array | float] = (1.0, 1.0, 1.0),
+    num_splits: int | None = None,
+    out: Array | None = None,
+    return_lse: bool = False,
+    target: str | None = None,
+) -> Any:
+    """softmax(scale * q k^T) v, on the tensors' GPU, or in the emulator for host arrays.
+
+    The result has q's dtype, or bfloat16 for an fp8 q. A row that sees no key gives 0.
+
+    Args:
+        q: [batch, sq, hq, d], or [total, hq, d] with `cu_seqlens_q`; bfloat16, float16 or e4m3.
+        k: [batch, sk, hkv, d]; [total, hkv, d] with `cu_seqlens_k`; or [pages, page, hkv, d]
+            with `page_table`. It has q's dtype or e4m3.
+        v: Like k, with its own last dimension. It may be a view of k's first columns.
+        scale: Defaults to 1 / sqrt(d).
+        causal: True or "bottom_right" lets the last query see the last key; or "top_left".
+        window: (left, right), inclusive distances from the diagonal; None is no bound.
+        softcap: Replaces each score by softcap * tanh(score / softcap).
+        sinks: [hq] float32: one more logit in each row's softmax, with no value row.
+        score_mod: (score, batch, head, q_index, k_index, *aux) -> score; runs after softcap.
+        mask_mod: (batch, head, q_index, k_index, *aux) -> True where the key is visible.
+        aux: Arrays and scalars for the two functions. Their values never force a recompile.
+        cu_seqlens_q: [batch + 1] int32 offsets into a packed q.
+        cu_seqlens_k: [batch + 1] int32 offsets into a packed k and v.
+        max_seqlen_q: A hint for choosing a schedule; a wrong one costs only speed.
+        max_seqlen_k: Likewise.
+        seqlens_k: [batch] int32 keys in use. What lies beyond never reaches the result.
+        page_table: [batch, max_pages] int32; needs `seqlens_k`. Unused entries may hold anything.
+        descale: Factors of the stored q, k and v: floats, or float32 broadcasting to [batch, hkv].
+        num_splits: How many ways to split the keys; None chooses.
+        out: Where to write the result, with any strides; bfloat16 or float16.
+        return_lse: Also return the natural log-sum-exp: float32 [batch, hq, sq] or [hq, total].
+        target: "sm_100a", "sm_103a" or "sm_90a". Defaults to the GPU's, or sm_100a on the host.
+    """
+    if not isinstance(descale, (tuple, list)) or len(descale) != 3:
+        raise TypeError("'descale' must be a tuple of three factors, for q, k and v")
+    if not isinstance(aux, (tuple, list)):
+        raise TypeError(f"'aux' must be a tuple, not {type(aux).__name__}")
+    score = mask = None
+    if aux or score_mod is not None or mask_mod is not None:
+        # Traced on every call, since what a function reads from its closure may have changed.
+        types = [_trace.aux_type(position, value) for position, value in enumerate(aux)]
+        score = None if score_mod is None else _trace.trace("score_mod", score_mod, types)
+        mask = None if mask_mod is None else _trace.trace("mask_mod", mask_mod, types)
+
+    inputs = (
+        *(q, k, v, out, cu_seqlens_q, cu_seqlens_k, seqlens_k, page_table, sinks),
+        *descale,
+        *aux,
+    )
+    options = Options(
+        *(scale, causal, window_bounds(window), softcap, num_splits),
+        *(max_seqlen_q, max_seqlen_k, target, score, mask),
+    )
+    results = _dispatch.run(inputs, options)
+    return results if return_lse else results[0]
+
+
+def merge(outs: Sequence[Array], lses: Sequence[Array]) -> tuple[Array, Array]:
+    """Joins results of `attention` over disjoint sets of keys into (out, lse) over all of them.
+
+    Give `sinks` to one part only. The sum is taken in float32.
+    """
+    outs, lses = list(outs), list(lses)
+    _check_parts(outs, lses)
+    on_numpy = isinstance(outs[0], np.ndarray)
+    xp: Any = np if on_numpy else sys.modules["torch"]
+
+    def convert(array: Array, dtype: object) -> Array:
+        return array.astype(dtype) if on_numpy else array.to(dtype)
+
+    lses = [convert(lse, xp.float32) for lse in lses]
+    total = lses[0]
+    for lse in lses[1:]:
+        total = xp.logaddexp(total, lse)
+    base = xp.where(total == -xp.inf, 0, total)
+    merged: Array = 0
+    for out, lse in zip(outs, lses, strict=True):
+        weight = xp.exp(lse - base).swapaxes(-1, -2)[..., None]
+        # A part that saw no key may hold anything.
+        merged = merged + weight * xp.where(weight == 0, 0, convert(out, xp.float32))
+    return convert(merged, outs[0].dtype), total
+
+
+def _check_parts(outs: list[Array], lses: list[Array]) -> None:
+    if not outs or len(outs) != len(lses):
+        raise ValueError(
+            f"'outs' and 'lses' must have the same positive length, not {len(outs)} and {len(lses)}"
+        )
+    first = outs[0]
+    if not _arrays.is_array(first) or first.ndim not in (3, 4):
+        raise ValueError("'outs' must hold arrays of shape [batch, sq, hq, d] or [total, hq, d]")
+    *batch, rows, heads, _ = first.shape
+    for name, parts, shape in (("outs", outs, first.shape), ("lses", lses, (*batch, heads, rows))):
+        for position, part in enumerate(parts):
+            if not _arrays.is_array(part) or _place(part) != _place(first):
+                raise TypeError(f"'{name}[{position}]' must be an array on {_place(first)}")
+            if tuple(part.shape) != tuple(shape):
+                raise ValueError(
+                    f"'{name}[{position}]' must have shape {list(shape)}, not {list(part.shape)}"
+                )
+
+
+def _place(array: Array) -> str:
+    return "the host, from NumPy" if isinstance(array, np.ndarray) else str(array.device)

@@ -1,0 +1,156 @@
+"""Writes a problem as a function around one `attn.attention`, and lists its arguments."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ._arrays import DTYPES, TMA_ALIGNMENT, Layout, row_major_strides
+from ._executable import Argument
+from ._kernel import scalar_bits
+from ._problem import DESCALES, INDEX_ARRAYS, Problem
+from ._trace import AuxType, scalar_type, size_name
+
+_TMA_ARRAYS = ("q", "k", "v", "out")
+# From the names of the inputs to those of the op's clauses, in the op's order.
+_CLAUSES = {
+    **{name: name for name in (*INDEX_ARRAYS, "window_left", "window_right", "softcap", "sinks")},
+    **{name: f"{tensor}_descale" for name, tensor in zip(DESCALES, "qkv", strict=True)},
+    **{name: name for name in ("num_splits", "max_seqlen_q", "max_seqlen_k")},
+}
+
+
+class Parameter(NamedTuple):
+    """One argument of the function, and its value in this problem."""
+
+    name: str
+    type: str
+    argument: Argument
+    # The input whose address completes `argument`, or "lse"; None for a scalar.
+    source: str | None = None
+
+
+def is_addressable(name: str, array: Layout) -> bool:
+    """Whether a kernel can use the array where it lies."""
+    if 0 in array.shape:
+        return True
+    if array.strides is None:
+        return False
+    if name.startswith(("aux", "descale")):
+        return True
+    if array.shape[-1] > 1 and array.strides[-1] != 1:
+        return False
+    if name not in _TMA_ARRAYS:
+        return True
+    return array.tma_aligned and all(
+        size == 1 or _suits_tma(stride, array.dtype)
+        for size, stride in zip(array.shape[:-1], array.strides, strict=False)
+    )
+
+
+def _suits_tma(stride: int, dtype: str) -> bool:
+    return stride >= 0 and stride * DTYPES[dtype].bytes % TMA_ALIGNMENT == 0
+
+
+def _memref(static: Sequence[int | None], dtype: str) -> str:
+    """Dynamic in the dimensions that are None, and in every stride but the last."""
+    dims = "".join(f"{'?' if size is None else size}x" for size in static)
+    strides = f", strided<[{'?, ' * (len(static) - 1)}1]>" if len(static) > 1 else ""
+    return f"memref<{dims}{DTYPES[dtype].mlir}{strides}>"
+
+
+def _tma_parameter(problem: Problem, name: str) -> Parameter:
+    if name in problem.arrays:
+        dtype, shape, given, *_ = problem.arrays[name]
+    else:
+        dtype, shape = problem.out_dtype, problem.out_shape
+        given = row_major_strides(shape)
+    # A stride that is never stepped along may be anything, so it gets a legal value.
+    padded = [max(size, 1) for size in shape]
+    padded[-1] += -padded[-1] % TMA_ALIGNMENT
+    strides = list(row_major_strides(padded))
+    if given is not None and 0 not in shape:
+        strides[:-1] = [
+            given[dim] if shape[dim] > 1 else strides[dim] for dim in range(len(shape) - 1)
+        ]
+    fixed = 3 if name in "kv" and "page_table" in problem.arrays else 2
+    static = [None] * (len(shape) - fixed) + list(shape[-fixed:])
+    return Parameter(name, _memref(static, dtype), Argument(0, shape, strides), name)
+
+
+def _clause_parameter(problem: Problem, name: str) -> Parameter:
+    clause = _CLAUSES[name]
+    if name in problem.scalars:
+        dtype = "float32" if name == "softcap" or name in DESCALES else "int32"
+        return _scalar(clause, problem.scalars[name], dtype)
+    dtype, shape, given, *_ = problem.arrays[name]
+    strides = given or row_major_strides(shape)
+    if name in DESCALES:
+        heads = problem.arrays["k"].shape[-2]
+        steps = [0, 0, *(stride * (size > 1) for size, stride in zip(shape, strides, strict=True))]
+        type = f"memref<?x{heads}xf32, strided<[?, ?]>>"
+        return Parameter(clause, type, Argument(0, (problem.batch, heads), steps[-2:]), name)
+    static = shape if name == "sinks" else [None] * len(shape)
+    return Parameter(clause, _memref(static, dtype), Argument(0, shape, (*strides[:-1], 1)), name)
+
+
+def _aux_parameters(problem: Problem) -> Iterator[Parameter]:
+    regions = f"{problem.score} {problem.mask}"
+    for position, name in enumerate(problem.aux):
+        if name in problem.scalars:
+            dtype = scalar_type(position, problem.scalars[name]).dtype
+            value = Argument(scalar_bits(name, problem.scalars[name], dtype))
+            yield Parameter(f"aux{position}", AuxType(dtype, None).mlir, value)
+            continue
+        dtype, shape, strides, *_ = problem.arrays[name]
+        argument = Argument(0, shape or (1,), strides or (1,))
+        yield Parameter(f"aux{position}", AuxType(dtype, len(shape)).mlir, argument, name)
+        for dim, size in enumerate(argument.shape):
+            if size_name(position, dim) in regions:
+                yield _scalar(size_name(position, dim), size, "int32")
+
+
+def _scalar(name: str, value: object, dtype: str) -> Parameter:
+    return Parameter(name, DTYPES[dtype].mlir, Argument(scalar_bits(name, value, dtype)))
+
+
+def parameters(problem: Problem) -> list[Parameter]:
+    """Every array of the problem must be addressable."""
+    tensors = {name: _tma_parameter(problem, name) for name in _TMA_ARRAYS}
+    if problem.value_in_key:
+        strides = tensors["k"].argument.strides
+        argument = tensors["v"].argument._replace(strides=strides)
+        tensors["v"] = tensors["v"]._replace(argument=argument, source="k")
+    *batch, heads, _ = shape = problem.lse_shape
+    lse_type = _memref([*(None for _ in batch), heads, None], "float32")
+    given = problem.arrays.keys() | problem.scalars.keys()
+    return [
+        *tensors.values(),
+        Parameter("lse", lse_type, Argument(0, shape, row_major_strides(shape)), "lse"),
+        _scalar("scale", problem.scalars["scale"], "float32"),
+        *(_clause_parameter(problem, name) for name in _CLAUSES if name in given),
+        *_aux_parameters(problem),
+    ]
+
+
+def function(problem: Problem, parameters: Sequence[Parameter]) -> str:
+    types = {parameter.name: parameter.type for parameter in parameters}
+
+    def operands(*names: str) -> str:
+        values = ", ".join(f"%{name}" for name in names)
+        return f"{values} : {', '.join(types[name] for name in names)}"
+
+    lines = [f"ins({operands('q', 'k', 'v')})", f"outs({operands('out', 'lse')})", "scale(%scale)"]
+    for clause in filter(types.__contains__, _CLAUSES.values()):
+        typed = types[clause].startswith("memref") or clause.endswith("descale")
+        lines.append(f"{clause}({operands(clause) if typed else '%' + clause})")
+    for keyword, body in (("score", problem.score), ("mask", problem.mask)):
+        if body is not None:
+            lines.append(f"{keyword} {{\n{body}\n}}")
+    if flags := [flag for flag in ("causal", "top_left", "value_in_key") if getattr(problem, flag)]:
+        lines.append(f"attributes {{{', '.join(flags)}}}")
+
+    signature = ",\n".join(
+        f'    %{name}: {type} {{attn.name = "{name}"}}' for name, type in types.items()
+    )
+    clauses = textwrap.indent("\n".join(lines), " " * 4)
+    return f"func.func @attention(\n{signature}) {{\n  attn.attention\n{clauses}\n  return\n}}\n"

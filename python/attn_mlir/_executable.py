@@ -1,0 +1,100 @@
+"""The runtime's C API: a kernel loaded onto a GPU or into the emulator."""
+
+import array
+import ctypes
+import os
+import struct
+import weakref
+from collections.abc import Iterable, Sequence
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from typing import NamedTuple, TypeAlias
+
+from . import _native, _progress
+
+MAX_RANK = 6
+# AttnArgument, in 64-bit words: the value, the rank, the sizes and the strides.
+ARGUMENT_WORDS = 2 + 2 * MAX_RANK
+
+Arguments: TypeAlias = "array.array[int]"
+
+
+class Emulator(NamedTuple):
+    """AttnEmulatorOptions. Few SMs give each CTA of a small problem several tiles."""
+
+    seed: int = 0
+    sm_count: int = 4
+    strict: bool = True
+
+    @staticmethod
+    def from_environment() -> "Emulator":
+        default = Emulator()
+        return Emulator(
+            seed=_natural("ATTN_EMULATOR_SEED", default.seed),
+            sm_count=_natural("ATTN_EMULATOR_SMS", default.sm_count),
+        )
+
+
+# A GPU's ordinal, or how to emulate one.
+Device: TypeAlias = int | Emulator
+
+
+def _natural(variable: str, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    if not (text.isdecimal() and int(text) < 2**32):
+        raise ValueError(f"{variable} must be an integer from 0 to 2^32 - 1, not '{text}'")
+    return int(text)
+
+
+class Argument(NamedTuple):
+    value: int
+    shape: Sequence[int] = ()
+    strides: Sequence[int] = ()
+
+
+def pack(arguments: Iterable[Argument]) -> Arguments:
+    words = array.array("q")
+    for value, shape, strides in arguments:
+        unused = [0] * (MAX_RANK - len(shape))
+        words.extend([value, len(shape), *shape, *unused, *strides, *unused])
+    return words
+
+
+class Executable:
+    def __init__(self, manifest: bytes, code: bytes, device: Device) -> None:
+        """`code` is a cubin for a GPU, and PTX for the emulator."""
+        self._emulated = isinstance(device, Emulator)
+        handle = c_void_p()
+        images = (manifest, len(manifest), code, len(code))
+        image_types = (c_char_p, c_size_t) * 2
+        if isinstance(device, Emulator):
+            load = _native.function("attnKernelLoadEmulated", *image_types, c_char_p, c_void_p)
+            _native.check(load(*images, struct.pack("QII", *device), ctypes.byref(handle)))
+            destroy = _native.function("attnKernelDestroy", c_void_p, result=None)
+            weakref.finalize(self, destroy, handle)
+        else:
+            # Never unloaded, since a captured graph may outlive this object.
+            load = _native.function("attnKernelLoad", *image_types, c_int, c_void_p)
+            _native.check(load(*images, device, ctypes.byref(handle)))
+        self._handle = handle
+        self._launch = _native.function(
+            "attnKernelLaunch", c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p
+        )
+
+    def workspace_size(self, arguments: Arguments) -> int:
+        query = _native.function(
+            "attnKernelGetWorkspaceSize", c_void_p, c_void_p, c_size_t, c_void_p
+        )
+        start, words = arguments.buffer_info()
+        size = c_size_t()
+        _native.check(query(self._handle, start, words // ARGUMENT_WORDS, ctypes.byref(size)))
+        return size.value
+
+    def launch(self, arguments: Arguments, workspace: int, size: int, stream: int) -> None:
+        start, words = arguments.buffer_info()
+        call = (self._handle, start, words // ARGUMENT_WORDS, workspace, size, stream)
+        if self._emulated:
+            with _progress.show("emulating"):
+                status = self._launch(*call)
+        else:
+            status = self._launch(*call)
+        _native.check(status)

@@ -1,0 +1,269 @@
+"""Checks the arguments of `attention`, using only what is known without reading an array."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _arrays
+from ._arrays import HOST, Layout
+from ._compiler import TARGETS
+from ._errors import UnsupportedError
+
+FP8 = "float8_e4m3fn"
+HALVES = ("bfloat16", "float16")
+DESCALES = ("descale[0]", "descale[1]", "descale[2]")
+INDEX_ARRAYS = ("cu_seqlens_q", "cu_seqlens_k", "seqlens_k", "page_table")
+# The order of the `inputs` of a call. The entries of `aux` follow.
+INPUTS = ("q", "k", "v", "out", *INDEX_ARRAYS, "sinks", *DESCALES)
+
+# No sequence is longer, and a kernel can add two such numbers in 32 bits.
+_LONGEST = 2**30 - 1
+_FLOAT32 = np.finfo(np.float32)
+
+
+class Options(NamedTuple):
+    """The arguments that are never arrays, as the caller gave them, and the traced regions."""
+
+    scale: Any
+    causal: Any
+    window: Any
+    softcap: Any
+    num_splits: Any
+    max_seqlen_q: Any
+    max_seqlen_k: Any
+    target: Any
+    score: str | None
+    mask: str | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    arrays: dict[str, Layout]
+    # The scalar operands of the op, by their clauses' names, and any scalars among the inputs.
+    scalars: dict[str, Any]
+    aux: tuple[str, ...]
+    causal: bool
+    top_left: bool
+    value_in_key: bool
+    score: str | None
+    mask: str | None
+    batch: int
+    out_dtype: str
+    out_shape: tuple[int, ...]
+    lse_shape: tuple[int, ...]
+    device: int
+    target: str
+
+
+def input_names(count: int) -> tuple[str, ...]:
+    return (*INPUTS, *(f"aux[{position}]" for position in range(count - len(INPUTS))))
+
+
+def result_dtype(q_dtype: str) -> str:
+    return "bfloat16" if q_dtype == FP8 else q_dtype
+
+
+def result_shapes(q: Sequence[int], v: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shapes of the output and of the log-sum-exp."""
+    *batch, rows, heads, _ = q
+    return (*batch, rows, heads, v[-1]), (*batch, heads, rows)
+
+
+def check(inputs: Sequence[Any], options: Options) -> Problem:
+    given = dict(zip(input_names(len(inputs)), inputs, strict=True))
+    aux = tuple(given)[len(INPUTS) :]
+    arrays = {name: _arrays.layout(x) for name, x in given.items() if _arrays.is_array(x)}
+    for name, value in given.items():
+        optional = value is None and name not in ("q", "k", "v")
+        if name not in (*arrays, *DESCALES, *aux) and not optional:
+            raise TypeError(
+                f"'{name}' must be a NumPy array or a PyTorch tensor, not {type(value).__name__}"
+            )
+    device = _arrays.common_device(arrays)
+    _check_dtypes(arrays)
+    batch = _check_shapes(arrays)
+    q, k, v = arrays["q"], arrays["k"], arrays["v"]
+    out_shape, lse_shape = result_shapes(q.shape, v.shape)
+    if "out" in arrays:
+        _check_out(arrays["out"], out_shape)
+
+    scalars = _check_scalars(options, head_size=q.shape[-1])
+    for name, stored in zip(DESCALES, (q, k, v), strict=True):
+        # Leaving out a factor of 1 makes it free, but fp8's must never force a recompile.
+        if name not in arrays and (_finite(name, given[name]) != 1 or stored.dtype == FP8):
+            scalars[name] = given[name]
+    scalars |= {name: given[name] for name in aux if name not in arrays}
+    causal = _check_causal(options.causal)
+    shares_memory = _arrays.address(given["k"]) == _arrays.address(given["v"])
+    return Problem(
+        arrays=arrays,
+        scalars=scalars,
+        aux=aux,
+        causal=bool(causal),
+        top_left=causal == "top_left",
+        value_in_key=shares_memory and _is_prefix(v, k),
+        score=options.score,
+        mask=options.mask,
+        batch=batch,
+        out_dtype=arrays["out"].dtype if "out" in arrays else result_dtype(q.dtype),
+        out_shape=out_shape,
+        lse_shape=lse_shape,
+        device=device,
+        target=_check_target(options.target, device),
+    )
+
+
+def _is_prefix(v: Layout, k: Layout) -> bool:
+    if 0 in k.shape:  # Empty arrays have no meaningful address, so only the widths tell.
+        return v.shape[-1] < k.shape[-1]
+    if k.strides is None or v.strides is None or v.shape[-1] > k.shape[-1]:
+        return False
+    return all(
+        size == 1 or a == b for size, a, b in zip(k.shape, k.strides, v.strides, strict=True)
+    )
+
+
+def _check_dtypes(arrays: dict[str, Layout]) -> None:
+    allowed: dict[str, Sequence[str]] = {
+        "q": (*HALVES, FP8),
+        "k": list(dict.fromkeys([arrays["q"].dtype, FP8])),
+        "v": [arrays["k"].dtype],
+        "out": HALVES,
+        **{name: ["int32"] for name in INDEX_ARRAYS},
+        **{name: ["float32"] for name in ("sinks", *DESCALES)},
+    }
+    for name, dtypes in allowed.items():
+        if name in arrays and arrays[name].dtype not in dtypes:
+            raise TypeError(
+                f"'{name}' must have dtype {' or '.join(dtypes)}, not {arrays[name].dtype}"
+            )
+
+
+def _check_shapes(arrays: dict[str, Layout]) -> int:
+    """Returns the batch size."""
+
+    def expect(name: str, **dims: int | None) -> tuple[int, ...]:
+        shape = tuple(arrays[name].shape)
+        if len(shape) != len(dims) or any(
+            wanted not in (None, size) for size, wanted in zip(shape, dims.values(), strict=True)
+        ):
+            form = ", ".join(dim if n is None else f"{dim}={n}" for dim, n in dims.items())
+            raise ValueError(f"'{name}' must have shape [{form}], not {list(shape)}")
+        return shape
+
+    if "cu_seqlens_q" in arrays:
+        batch = expect("cu_seqlens_q", offsets=None)[0] - 1
+        if batch < 0:
+            raise ValueError("'cu_seqlens_q' must have batch + 1 entries, not none")
+        _, hq, d = expect("q", total=None, heads=None, head_size=None)
+    else:
+        batch, _, hq, d = expect("q", batch=None, length=None, heads=None, head_size=None)
+
+    rows: dict[str, int | None] = {"batch": batch, "length": None}
+    if "page_table" in arrays:
+        if "cu_seqlens_k" in arrays:
+            raise ValueError("'page_table' and 'cu_seqlens_k' cannot be used together")
+        if "seqlens_k" not in arrays:
+            raise ValueError("'page_table' needs 'seqlens_k'")
+        expect("page_table", batch=batch, max_pages=None)
+        rows = {"pages": None, "page_size": None}
+    elif "cu_seqlens_k" in arrays:
+        expect("cu_seqlens_k", offsets=batch + 1)
+        rows = {"total": None}
+    *sizes, hkv, _ = expect("k", **rows, heads=None, head_size=d)
+    dv = expect("v", **dict(zip(rows, sizes, strict=True)), heads=hkv, head_size=None)[-1]
+    if "page_table" in arrays and sizes[1] == 0:
+        raise ValueError("'k' must have pages of at least one token")
+    if hq == 0 or hkv == 0 or hq % hkv != 0:
+        raise ValueError(f"the {hq} heads of 'q' must be a positive multiple of the {hkv} of 'k'")
+    for name, size in (("q", d), ("v", dv)):
+        if size == 0 or size % 8 != 0:
+            raise UnsupportedError(f"the head size of '{name}' must be a multiple of 8, not {size}")
+
+    if "seqlens_k" in arrays:
+        expect("seqlens_k", batch=batch)
+    if "sinks" in arrays:
+        expect("sinks", heads=hq)
+    for name in filter(arrays.__contains__, DESCALES):
+        shape = arrays[name].shape
+        pairs = zip(shape[::-1], (hkv, batch), strict=False)
+        if len(shape) > 2 or any(size not in (1, wanted) for size, wanted in pairs):
+            raise ValueError(
+                f"'{name}' must broadcast to [batch={batch}, heads={hkv}], not be {list(shape)}"
+            )
+    return batch
+
+
+def _check_out(out: Layout, shape: tuple[int, ...]) -> None:
+    if tuple(out.shape) != shape:
+        raise ValueError(f"'out' must have shape {list(shape)}, not {list(out.shape)}")
+    if not out.writable:
+        raise ValueError("'out' is read-only")
+    steps = zip(shape, out.strides or (), strict=False)
+    if 0 not in shape and any(size > 1 and stride == 0 for size, stride in steps):
+        raise ValueError("'out' has several elements at one address")
+
+
+def _finite(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"'{name}' must be a number, not {type(value).__name__}")
+    if not abs(float(value)) <= float(_FLOAT32.max):
+        raise ValueError(f"'{name}' must be finite in float32, not {value}")
+    return float(value)
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"'{name}' takes Python integers, not {type(value).__name__}")
+    if value < least:
+        raise ValueError(f"'{name}' must be at least {least}, not {value}")
+    return min(int(value), _LONGEST)
+
+
+def _check_scalars(options: Options, head_size: int) -> dict[str, Any]:
+    scale = head_size**-0.5 if options.scale is None else _finite("scale", options.scale)
+    scalars: dict[str, Any] = {"scale": scale}
+    for side, bound in zip(("left", "right"), window_bounds(options.window), strict=True):
+        if bound is not None:
+            scalars[f"window_{side}"] = _count("window", bound, least=0)
+    if options.softcap is not None and (softcap := _finite("softcap", options.softcap)):
+        if softcap < _FLOAT32.tiny:
+            raise ValueError(f"'softcap' must be positive, not {softcap}")
+        scalars["softcap"] = softcap
+    for name, least in (("num_splits", 1), ("max_seqlen_q", 0), ("max_seqlen_k", 0)):
+        if (value := getattr(options, name)) is not None:
+            scalars[name] = _count(name, value, least)
+    return scalars
+
+
+def window_bounds(window: Any) -> tuple[Any, Any]:
+    if window is None:
+        return None, None
+    if not isinstance(window, tuple | list) or len(window) != 2:
+        raise TypeError(f"'window' must be a pair (left, right), not {window!r}")
+    return window[0], window[1]
+
+
+def _check_causal(causal: Any) -> Any:
+    choices = (False, True, "bottom_right", "top_left")
+    if not isinstance(causal, int | str | np.bool_) or causal not in choices:
+        raise ValueError(
+            f"'causal' must be False, True, 'bottom_right' or 'top_left', not {causal!r}"
+        )
+    return causal
+
+
+def _check_target(target: Any, device: int) -> str:
+    if target is not None and not (isinstance(target, str) and target in TARGETS):
+        raise ValueError(f"'target' must be one of {', '.join(TARGETS)}, not {target!r}")
+    if device == HOST:
+        return target or TARGETS[0]
+    native = _arrays.gpu_target(device)
+    if native not in TARGETS:
+        raise UnsupportedError(f"'q' is on an {native[:-1]} GPU; supported: {', '.join(TARGETS)}")
+    if target not in (None, native):
+        raise ValueError(f"'target' is {target}, but 'q' is on an {native} GPU")
+    return native
