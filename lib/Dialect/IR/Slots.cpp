@@ -1,6 +1,7 @@
 //===- Slots.cpp - Which pipeline a slot belongs to, and who signals it ---===//
 
 #include "attn/Dialect/IR/Slots.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -38,6 +39,9 @@ std::optional<SlotOrigin> attn::traceSlot(Value slot) {
     } else if (auto branch = dyn_cast<scf::IfOp>(owner)) {
       sources.insert(branch.thenYield().getOperand(result.getResultNumber()));
       sources.insert(branch.elseYield().getOperand(result.getResultNumber()));
+    } else if (auto select = dyn_cast<arith::SelectOp>(owner)) {
+      sources.insert(select.getTrueValue());
+      sources.insert(select.getFalseValue());
     } else {
       auto found = TypeSwitch<Operation *, std::optional<SlotOrigin>>(owner)
                        .Case<AcquireOp, WaitOp>([](auto op) {

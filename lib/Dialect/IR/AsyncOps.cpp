@@ -1,0 +1,280 @@
+//===- AsyncOps.cpp - Verifiers of TMA copies, MMAs and TMEM access -------===//
+
+#include "Verifiers.h"
+#include "attn/Layout/Descriptors.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// The row of its source at which `tile` starts, if it is a constant slice.
+static int64_t getKnownFirstRow(Value tile) {
+  auto slice = tile.getDefiningOp<SliceOp>();
+  return slice ? getConstantIntValue(slice.getRow()).value_or(0) : 0;
+}
+
+//===----------------------------------------------------------------------===//
+// TMA
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyBox(Operation *op, ArrayRef<int64_t> box,
+                               SmemType tile) {
+  constexpr int64_t kLongestSide = 256;
+  int64_t rows = 1;
+  for (int64_t side : box.drop_back()) {
+    if (side < 1 || side > kLongestSide)
+      return op->emitOpError("needs box sides from 1 to ")
+             << kLongestSide << ", not " << side;
+    rows *= side;
+  }
+  if (rows != tile.getRows() || box.back() != tile.getColumns())
+    return op->emitOpError("has a box of ")
+           << rows << " rows and " << box.back() << " columns, but a tile of "
+           << tile.getRows() << " and " << tile.getColumns();
+  SmemLayout layout = tile.getLayout();
+  if (layout.slabColumns() > kLongestSide || layout.rowPitch() % 16)
+    return op->emitOpError("needs rows with no swizzle to be a multiple of 16 "
+                           "bytes and at most ")
+           << kLongestSide << " elements";
+  return success();
+}
+
+template <typename TmaOp>
+static LogicalResult verifyTma(TmaOp op) {
+  MemRefType memory = op.getMemory().getType();
+  SmemType tile = op.getTile().getType();
+  if (failed(verifyKernelArgument(op, op.getMemory())) ||
+      failed(verifyOneStage(op, op.getTile())) ||
+      failed(verifyAlignedRows(op, memory)))
+    return failure();
+  size_t rank = memory.getRank();
+  if (op.getIndices().size() != rank || op.getBox().size() != rank)
+    return op.emitOpError("needs ")
+           << rank << " indices and box sides, but got "
+           << op.getIndices().size() << " and " << op.getBox().size();
+  if (memory.getElementType() != tile.getElementType())
+    return op.emitOpError("cannot convert between ")
+           << memory.getElementType() << " and " << tile.getElementType();
+
+  std::optional<uint32_t> clip = op.getClipDimension();
+  if (clip.has_value() != bool(op.getClipLength()) ||
+      (clip && *clip >= rank - 1))
+    return op.emitOpError("can clip any dimension but the last, to a length");
+  constexpr size_t kMostDimensions = 5;
+  if (rank + clip.has_value() > kMostDimensions)
+    return op.emitOpError("needs a tensor map of ")
+           << rank + clip.has_value() << " dimensions"
+           << (clip ? ", one of them to clip" : "") << ", but the most is "
+           << kMostDimensions;
+  int64_t row = getKnownFirstRow(op.getTile());
+  if (row % 128 * tile.getLayout().rowPitch() % 128)
+    return op.emitOpError("needs a tile that starts on a multiple of 128 "
+                          "bytes, which row ")
+           << row << " does not";
+  return verifyBox(op, op.getBox(), tile);
+}
+
+LogicalResult TmaLoadOp::verify() {
+  if (failed(verifyTma(*this)))
+    return failure();
+  if (isa<BarrierType>(getSignal().getType()))
+    return verifyBarrierUse(*this, getSignal(), getSignalIndex());
+  if (getSignalIndex())
+    return emitOpError("cannot index a slot");
+  return success();
+}
+
+LogicalResult TmaStoreOp::verify() { return verifyTma(*this); }
+
+//===----------------------------------------------------------------------===//
+// MMA
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// An operand's sides as the product sees them.
+struct Matrix {
+  Matrix(Value value, bool transposed) {
+    TypeSwitch<Type>(value.getType())
+        .Case<SmemType, TmemType>([&](auto type) {
+          rows = type.getRows();
+          columns = type.getColumns();
+          element = type.getElementType();
+        })
+        .Case([&](RankedTensorType type) {
+          rows = type.getDimSize(0);
+          columns = type.getDimSize(1);
+          element = type.getElementType();
+        });
+    if (transposed)
+      std::swap(rows, columns);
+  }
+
+  bool isFp8() const { return isa<Float8E4M3FNType, Float8E5M2Type>(element); }
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Type element;
+};
+} // namespace
+
+static LogicalResult verifyMmaOperand(Operation *op, Value operand,
+                                      bool transposed) {
+  if (failed(verifyOneStage(op, operand)))
+    return failure();
+  auto smem = dyn_cast<SmemType>(operand.getType());
+  if (!smem && transposed)
+    return op->emitOpError("can transpose only operands in shared memory");
+  if (smem && !smem.getSwizzle())
+    return op->emitOpError("needs swizzled operands, but got ") << smem;
+  if (int64_t row = getKnownFirstRow(operand); row % 8)
+    return op->emitOpError("needs operands that start on a multiple of 8 "
+                           "rows, not at row ")
+           << row;
+  return success();
+}
+
+static LogicalResult verifyFactors(Operation *op, const Matrix &a,
+                                   const Matrix &b) {
+  bool sameHalves =
+      a.element == b.element && isa<Float16Type, BFloat16Type>(a.element);
+  if (!sameHalves && !(a.isFp8() && b.isFp8()))
+    return op->emitOpError("multiplies f16 by f16, bf16 by bf16, or any two of "
+                           "f8E4M3FN and f8E5M2, not ")
+           << a.element << " by " << b.element;
+  if (a.columns != b.rows)
+    return op->emitOpError("multiplies ")
+           << a.rows << "x" << a.columns << " by " << b.rows << "x" << b.columns
+           << ", so K differs; is a `transposed` missing?";
+  int64_t step = kMmaStepBytes / (a.isFp8() ? 1 : 2);
+  if (a.columns % step)
+    return op->emitOpError("needs K to be a multiple of ")
+           << step << ", not " << a.columns;
+  return success();
+}
+
+static LogicalResult verifyWidth(Operation *op, int64_t n, int64_t step) {
+  constexpr int64_t kWidest = 256;
+  if (n % step || n > kWidest)
+    return op->emitOpError("needs N to be a multiple of ")
+           << step << " up to " << kWidest << ", not " << n;
+  return success();
+}
+
+static LogicalResult verifyAccumulator(MmaOp op, const Matrix &a, int64_t n) {
+  TmemType accumulator = op.getAccumulator().getType();
+  bool folds = getKernel(op).getPair() || op.getWeightStationary();
+  int64_t m = a.rows;
+  if (auto tmem = dyn_cast<TmemType>(op.getA().getType())) {
+    if (tmem.getFolded() || (folds && m == 64))
+      return op.emitOpError("needs 128 lanes of A in TMEM; for a folded "
+                            "accumulator, they hold its 64 rows twice");
+    if (accumulator.getFolded() && folds)
+      m = 64;
+  }
+  if (m != 64 && m != 128)
+    return op.emitOpError("needs 64 or 128 rows of A in each CTA, not ") << m;
+  auto expected = TmemType::get(op.getContext(), /*stages=*/0, m, n,
+                                Float32Type::get(op.getContext()),
+                                /*folded=*/folds && m == 64);
+  if (accumulator != expected)
+    return op.emitOpError("needs an accumulator of type ")
+           << expected << ", but got " << accumulator;
+  return success();
+}
+
+LogicalResult MmaOp::verify() {
+  Matrix a(getA(), getTransposeA()), b(getB(), getTransposeB());
+  if (failed(verifyHasTensorMemory(*this, "tensor memory")) ||
+      failed(verifyMmaOperand(*this, getA(), getTransposeA())) ||
+      failed(verifyMmaOperand(*this, getB(), getTransposeB())) ||
+      failed(verifyFactors(*this, a, b)))
+    return failure();
+
+  bool pair = getKernel(*this).getPair();
+  if (RoleOp role = getRunningRole(*this); pair && !role.getLeader())
+    return noteDeclaration(
+        emitOpError("serves both CTAs of a pair, so needs a leader role"),
+        role);
+  int64_t n = pair ? 2 * b.columns : b.columns;
+  if (getWeightStationary() && (pair || !llvm::is_contained({64, 128, 256}, n)))
+    return emitOpError("is weight_stationary, so needs a single CTA and an N "
+                       "of 64, 128 or 256");
+  bool coarse = (isa<TmemType>(getA().getType()) && a.rows == 128) ||
+                (b.isFp8() && !getTransposeB());
+  if (failed(verifyWidth(*this, n, int64_t(8) << pair << coarse)))
+    return failure();
+  return verifyAccumulator(*this, a, n);
+}
+
+LogicalResult WgmmaOp::verify() {
+  std::optional<Target> target = getKernel(*this).getTarget();
+  if (target && *target != Target::SM90)
+    return emitOpError("exists only on sm_90a; on ")
+           << stringifyTarget(*target) << ", use attn.mma";
+  auto fragment = LayoutAttr::get(getContext(), Distribution::Fragment);
+  auto tile = dyn_cast<RankedTensorType>(getA().getType());
+  if (tile && (tile.getRank() != 2 || tile.getEncoding() != fragment))
+    return emitOpError("needs A in registers to be a matrix with layout ")
+           << fragment;
+
+  Matrix a(getA(), getTransposeA()), b(getB(), getTransposeB());
+  if (failed(verifyMmaOperand(*this, getA(), getTransposeA())) ||
+      failed(verifyMmaOperand(*this, getB(), getTransposeB())) ||
+      failed(verifyFactors(*this, a, b)) ||
+      failed(verifyWidth(*this, b.columns, /*step=*/8)))
+    return failure();
+  if (a.isFp8() && (getTransposeA() || !getTransposeB()))
+    return emitOpError("needs 8-bit operands to have K along their rows: A as "
+                       "it is, and B transposed");
+
+  Type expected = RankedTensorType::get(
+      {a.rows, b.columns}, Float32Type::get(getContext()), fragment);
+  if (getType().getTileType() != expected)
+    return emitOpError("gives ")
+           << expected << ", not " << getType().getTileType();
+  if (getAccumulator() && !llvm::is_contained<Type>({expected, getType()},
+                                                    getAccumulator().getType()))
+    return emitOpError("needs an accumulator of its result's type, but got ")
+           << getAccumulator().getType();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor memory
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyTmemAccess(Operation *op, TypedValue<TmemType> tmem,
+                                      RankedTensorType tile) {
+  TmemType type = tmem.getType();
+  if (failed(verifyOneStage(op, tmem)))
+    return failure();
+  if (type.getFolded())
+    return op->emitOpError(
+        "cannot reach a folded tile; view it as 128 rows of half the width");
+  TileLayout layout = getTileLayout(tile);
+  // A thread that has a row to itself can keep that row's value in one cell.
+  int64_t columns =
+      layout.lanesPerRow == 1 && !layout.columns ? 1 : layout.columns;
+  if (layout.rows != type.getRows() || columns != type.getColumns() ||
+      tile.getElementType() != type.getElementType())
+    return op->emitOpError("needs the shape and element type of ")
+           << type << ", but got " << tile;
+  bool isFragment = cast<LayoutAttr>(tile.getEncoding()).getDistribution() ==
+                    Distribution::Fragment;
+  if (isFragment != type.isHalfHeight())
+    return op->emitOpError("needs the layout ")
+           << (isFragment ? "rows or lane_fragment" : "fragment") << " for "
+           << type.getRows() << " rows of TMEM";
+  if (layout.lanesPerRow > 1 && tile.getElementTypeBitWidth() == 8)
+    return op->emitOpError("needs the layout rows for 8-bit elements");
+  return success();
+}
+
+LogicalResult TmemLoadOp::verify() {
+  return verifyTmemAccess(*this, getSource(), getType());
+}
+
+LogicalResult TmemStoreOp::verify() {
+  return verifyTmemAccess(*this, getDestination(), getValue().getType());
+}

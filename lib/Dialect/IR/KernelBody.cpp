@@ -1,0 +1,127 @@
+//===- KernelBody.cpp - Which upstream ops and types a kernel may hold ----===//
+
+#include "Verifiers.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+static InFlightDiagnostic emitUnsupported(Operation *op) {
+  return op->emitError("unsupported: '") << op->getName() << "' ";
+}
+
+/// Whether values of this type can be chosen between and carried by loops.
+static bool isFirstClass(Type type) {
+  return isNumber(type) || isTile(type) ||
+         isa<SmemType, TmemType, SlotType, FutureType>(type);
+}
+
+static LogicalResult verifyFirstClass(Operation *op) {
+  for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                         ValueRange(op->getResults())))
+    if (!isFirstClass(value.getType()))
+      return op->emitOpError("cannot work on ")
+             << value.getType() << " in a kernel";
+  return success();
+}
+
+static LogicalResult verifyArithmetic(Operation *op) {
+  if (failed(verifyFirstClass(op)))
+    return failure();
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    if (isTile(constant.getType()) &&
+        !isa<SplatElementsAttr>(constant.getValue()))
+      return op->emitOpError("must give all elements of a tile one value; "
+                             "attn.tile.iota makes them differ");
+    return success();
+  }
+
+  auto tiles = llvm::make_filter_range(op->getOperandTypes(), isTile);
+  for (Type tile : tiles) {
+    auto result = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+    if (!result ||
+        result.getEncoding() != cast<RankedTensorType>(tile).getEncoding())
+      return op->emitOpError("cannot change the layout of ")
+             << tile << "; store the tile and load it again";
+  }
+
+  auto involves = [&](auto predicate) {
+    auto test = [&](Type type) {
+      return predicate(getElementTypeOrSelf(type));
+    };
+    return llvm::any_of(op->getOperandTypes(), test) ||
+           llvm::any_of(op->getResultTypes(), test);
+  };
+  if (involves(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>) &&
+      !isa<arith::ExtFOp, arith::TruncFOp, arith::BitcastOp, arith::SelectOp>(
+          op))
+    return emitUnsupported(op) << "on 8-bit floats; extend them to f32 first";
+  if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return emitUnsupported(op) << "in a kernel";
+  if (isa<math::MathDialect>(op->getDialect()) &&
+      involves(llvm::IsaPred<Float64Type>))
+    return emitUnsupported(op) << "on f64 in a kernel";
+  return success();
+}
+
+static LogicalResult verifyMemoryOp(Operation *op) {
+  auto isVariable = [](Value memory) {
+    return memory.getDefiningOp<memref::AllocaOp>() != nullptr;
+  };
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](memref::AllocaOp variable) -> LogicalResult {
+        MemRefType type = variable.getType();
+        if (type.getRank() || !isNumber(type.getElementType()) ||
+            type.getMemorySpace() || !type.getLayout().isIdentity())
+          return op->emitOpError("can hold only one number in a kernel, as "
+                                 "memref<i32> does");
+        return success();
+      })
+      .Case([&](memref::StoreOp store) -> LogicalResult {
+        if (!isVariable(store.getMemRef()) && !op->getParentOfType<OnOp>())
+          return op->emitOpError("writes global memory outside attn.on, where "
+                                 "every role would run it");
+        return success();
+      })
+      .Case([&](memref::DimOp size) -> LogicalResult {
+        int64_t dimension = getConstantIntValue(size.getIndex()).value_or(-1);
+        auto type = cast<MemRefType>(size.getSource().getType());
+        if (dimension < 0 || dimension >= type.getRank())
+          return op->emitOpError("needs a constant dimension of the memref");
+        return success();
+      })
+      .Default(success());
+}
+
+static LogicalResult verifyKernelOp(Operation *op) {
+  if (isa<AttentionOp, LaunchOp, SmCountOp, WorkspaceOp, KernelOp>(op))
+    return op->emitOpError("cannot be inside a kernel");
+  if (isa_and_nonnull<AttnDialect>(op->getDialect()))
+    return success();
+  if (failed(verifyTiles(op)))
+    return failure();
+  if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()))
+    return verifyArithmetic(op);
+  if (isa<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
+          op))
+    return verifyFirstClass(op);
+  if (isa<memref::AllocaOp, memref::LoadOp, memref::StoreOp, memref::DimOp>(op))
+    return verifyMemoryOp(op);
+  InFlightDiagnostic error = op->emitOpError("cannot be inside a kernel");
+  error.attachNote() << "a kernel holds attn, arith and math ops, scf.for, "
+                        "scf.if and scf.while, and memref.load, memref.store, "
+                        "memref.dim and memref.alloca";
+  return error;
+}
+
+LogicalResult attn::verifyKernelBody(KernelOp kernel) {
+  WalkResult result = kernel.getBody()->walk<WalkOrder::PreOrder>(
+      [](Operation *op) { return WalkResult(verifyKernelOp(op)); });
+  return failure(result.wasInterrupted());
+}

@@ -1,0 +1,202 @@
+//===- Verifiers.cpp - Checks that several ops share ----------------------===//
+
+#include "Verifiers.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+LogicalResult attn::detail::verifyRunsInKernel(Operation *op) {
+  if (!getKernel(op))
+    return op->emitOpError("must be inside an attn.kernel");
+  return success();
+}
+
+LogicalResult attn::detail::verifyRunsInRole(Operation *op) {
+  if (!op->getParentOfType<OnOp>())
+    return op->emitOpError("must be inside an attn.on, which names the role "
+                           "that runs it");
+  return verifyTiles(op);
+}
+
+LogicalResult attn::verifyDeclared(Operation *user, Value handle,
+                                   StringRef name) {
+  Operation *source = handle.getDefiningOp();
+  if (source && source->getName().getStringRef() == name) {
+    Operation *ancestor = source->getBlock()->findAncestorOpInBlock(*user);
+    if (ancestor && source->isBeforeInBlock(ancestor))
+      return success();
+  }
+  InFlightDiagnostic error =
+      user->emitOpError("needs the result of an earlier ") << name << " itself";
+  error.attachNote(handle.getLoc()) << "the operand comes from here";
+  return error;
+}
+
+LogicalResult attn::noteDeclaration(InFlightDiagnostic error,
+                                    Operation *declaration) {
+  error.attachNote(declaration->getLoc())
+      << declaration->getAttr("name") << " is declared here";
+  return error;
+}
+
+LogicalResult attn::verifyIndex(Operation *op, Value index, int64_t count,
+                                StringRef things, Operation *declaration) {
+  if (!index && count > 1)
+    return noteDeclaration(op->emitOpError("must choose one of ")
+                               << count << " " << things,
+                           declaration);
+  int64_t number = index ? getConstantIntValue(index).value_or(0) : 0;
+  if (number < 0 || number >= count)
+    return noteDeclaration(op->emitOpError("chooses number ")
+                               << number << " of " << count << " " << things,
+                           declaration);
+  return success();
+}
+
+LogicalResult attn::verifyBarrierUse(Operation *op, Value barrier,
+                                     Value index) {
+  auto declaration = getDeclaration<BarrierOp>(op, barrier);
+  if (!declaration)
+    return failure();
+  return verifyIndex(op, index, declaration.getCount(), "barriers",
+                     declaration);
+}
+
+LogicalResult attn::verifyHasTensorMemory(Operation *op, StringRef feature) {
+  if (getKernel(op).getTarget() == Target::SM90)
+    return op->emitOpError("uses ")
+           << feature << ", which sm_90a lacks; there, attn.wgmma accumulates "
+           << "in registers";
+  return success();
+}
+
+LogicalResult attn::verifyOneStage(Operation *op, Value storage) {
+  if (getStageType(storage.getType()) != storage.getType())
+    return op->emitOpError("needs one tile, but got the stages of ")
+           << storage.getType() << "; choose one with attn.stage";
+  return success();
+}
+
+LogicalResult attn::verifyKernelArgument(Operation *op, Value memory) {
+  if (isa<BlockArgument>(memory) &&
+      isa<KernelOp>(memory.getParentBlock()->getParentOp()))
+    return success();
+  return op->emitOpError("needs a memref that is an argument of the kernel; "
+                         "make views of it before the launch");
+}
+
+LogicalResult attn::verifyAlignedRows(Operation *op, MemRefType memory) {
+  SmallVector<int64_t> strides = memory.getStridesAndOffset().first;
+  if (strides.empty() || strides.back() != 1)
+    return op->emitOpError("needs a last dimension of stride 1, but got ")
+           << memory;
+  int64_t granule = 16 / llvm::divideCeil(memory.getElementTypeBitWidth(), 8);
+  for (auto [dimension, stride] : llvm::enumerate(llvm::drop_end(strides)))
+    if (ShapedType::isStatic(stride) && stride % granule &&
+        memory.getDimSize(dimension) != 1)
+      return op->emitOpError("needs strides that are multiples of 16 bytes (")
+             << granule << " elements), but dimension " << dimension << " has "
+             << stride;
+  return success();
+}
+
+bool attn::isNumber(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1u, 8u, 16u, 32u, 64u},
+                              type.getIntOrFloatBitWidth());
+  return isa<IndexType, Float8E4M3FNType, Float8E5M2Type, Float16Type,
+             BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+static LogicalResult verifyTileType(Operation *op, RankedTensorType tile) {
+  auto refuse = [&] {
+    return op->emitOpError("has tile ") << tile << ", but ";
+  };
+  if (!tile.hasStaticShape() || tile.getRank() < 1 || tile.getRank() > 2 ||
+      llvm::is_contained(tile.getShape(), 0))
+    return refuse() << "a tile has one or two static, positive sides";
+  if (!isNumber(tile.getElementType()))
+    return refuse() << "a kernel cannot compute with " << tile.getElementType();
+
+  Distribution distribution =
+      cast<LayoutAttr>(tile.getEncoding()).getDistribution();
+  TileLayout layout = getTileLayout(tile);
+  bool isFragment = distribution == Distribution::Fragment;
+  if (isFragment ? layout.rows % 64 : layout.rows != kWarpgroupThreads)
+    return refuse() << "that layout has "
+                    << (isFragment ? "a multiple of 64" : "128") << " rows";
+  if (layout.columns % layout.columnGranule())
+    return refuse() << "that layout has a multiple of "
+                    << layout.columnGranule() << " columns";
+  // What 256 registers hold at 16 bits. The sides come first, against overflow.
+  constexpr int64_t kMostElements = 512;
+  if (std::max(layout.rows, layout.columns) >
+          kMostElements * kWarpgroupThreads ||
+      layout.registers() > kMostElements)
+    return refuse() << "a thread can hold at most " << kMostElements
+                    << " elements of it";
+  return success();
+}
+
+LogicalResult attn::verifyTiles(Operation *op) {
+  bool found = false;
+  for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                         ValueRange(op->getResults()))) {
+    Type type = value.getType();
+    if (auto future = dyn_cast<FutureType>(type))
+      type = future.getTileType();
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor)
+      continue;
+    if (!isTile(tensor))
+      return op->emitOpError("has ")
+             << tensor << ", but tensors in a kernel need an #attn.layout";
+    if (failed(verifyTileType(op, tensor)))
+      return failure();
+    found = true;
+  }
+  // Folding hoists constants out of the roles that use them.
+  if (!found || isa<arith::ConstantOp>(op))
+    return success();
+  if (!op->getParentOfType<OnOp>())
+    return op->emitOpError("uses a register tile outside attn.on");
+  RoleOp role = getRunningRole(op);
+  if (role.getWarps() != kWarpgroupWarps)
+    return noteDeclaration(
+        op->emitOpError("uses a register tile, which takes 4 warps, in a role "
+                        "of ")
+            << role.getWarps(),
+        role);
+  return success();
+}
+
+LogicalResult attn::verifyScalarRegion(Region &region, StringRef name,
+                                       TypeRange arguments, Type result) {
+  Operation *owner = region.getParentOp();
+  Block &block = region.front();
+  if (block.getArgumentTypes() != arguments)
+    return owner->emitOpError("needs a ")
+           << name << " region with arguments (" << arguments << "), but got ("
+           << block.getArgumentTypes() << ")";
+  auto yield = dyn_cast<YieldOp>(block.back());
+  if (!yield || yield.getValue().getType() != result)
+    return block.back().emitOpError("must be an attn.yield of ")
+           << result << ", to end the " << name << " region";
+
+  for (Operation &op : block.without_terminator()) {
+    bool reads = llvm::is_contained(
+        {"memref.load", "memref.dim", "tensor.extract", "tensor.dim"},
+        op.getName().getStringRef());
+    bool computes = isa<RoundedOp>(op) ||
+                    isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+                        op.getDialect());
+    if ((!reads && !computes) ||
+        llvm::any_of(op.getResultTypes(), llvm::IsaPred<ShapedType>))
+      return op.emitOpError("cannot be in a ")
+             << name << " region, which holds loads and scalar arith and math";
+  }
+  return success();
+}
