@@ -1,0 +1,18 @@
+"""Every outside kernel, as a function that runs it with a given `emulate` and checks its result."""
+
+from .cutlass_kernels import CUTLASS
+from .fa4_kernels import FA4
+from .tilelang_kernels import TILELANG
+from .triton_kernels import GLUON, TRITON
+
+FAMILIES = dict(triton=TRITON, gluon=GLUON, cutlass=CUTLASS, fa4=FA4, tilelang=TILELANG)
+KERNELS = {
+    f"{family}/{name}": run for family, kernels in FAMILIES.items() for name, run in kernels.items()
+}
+
+#: Triton and Gluon compile in a fraction of a second; a CUTLASS kernel takes over a minute.
+QUICK = [
+    name
+    for name in KERNELS
+    if name.startswith(("triton/", "gluon/", "fa4/")) or name == "cutlass/gemm_pair"
+]

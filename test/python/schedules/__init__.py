@@ -1,0 +1,1 @@
+"""What the shipped schedules compile to, and how it behaves in the emulator."""
