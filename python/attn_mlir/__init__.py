@@ -3,6 +3,7 @@
 from ._attention import attention, merge
 from ._errors import CompileError, KernelFault, UnsupportedError
 from ._kernel import Kernel, compile
+from ._sdpa import register_transformers, scaled_dot_product_attention
 
 __all__ = [
     "CompileError",
@@ -12,4 +13,6 @@ __all__ = [
     "attention",
     "compile",
     "merge",
+    "register_transformers",
+    "scaled_dot_product_attention",
 ]

@@ -60,6 +60,23 @@ def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_tensor(value)
 
 
+def is_watched(inputs: Sequence[Any]) -> bool:
+    """Whether PyTorch must see a call on these inputs, to trace, transform or differentiate it."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(inputs[0], torch.Tensor):
+        return False
+    if (
+        torch.compiler.is_compiling()
+        or type(inputs[0]) is not torch.Tensor
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+        or torch.autograd.forward_ad._current_level >= 0
+    ):
+        return True
+    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs))
+
+
 def dtype_name(dtype: object) -> str:
     return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
 
@@ -84,6 +101,12 @@ def layout(array: Array) -> Layout:
 
 def address(array: Array) -> int:
     return array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr()
+
+
+def mark_written(array: Array) -> None:
+    """Lets autograd notice that a tensor which it saved has changed."""
+    if is_tensor(array):
+        sys.modules["torch"].autograd.graph.increment_version(array)
 
 
 def device_name(device: int) -> str:

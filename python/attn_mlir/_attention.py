@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays, _dispatch, _trace
+from . import _arrays, _dispatch, _tape
 from ._arrays import Array
 from ._problem import Options, window_bounds
 
@@ -69,23 +69,29 @@ def attention(
         raise TypeError("'descale' must be a tuple of three factors, for q, k and v")
     if not isinstance(aux, (tuple, list)):
         raise TypeError(f"'aux' must be a tuple, not {type(aux).__name__}")
-    score = mask = None
-    if aux or score_mod is not None or mask_mod is not None:
-        # Traced on every call, since what a function reads from its closure may have changed.
-        types = [_trace.aux_type(position, value) for position, value in enumerate(aux)]
-        score = None if score_mod is None else _trace.trace("score_mod", score_mod, types)
-        mask = None if mask_mod is None else _trace.trace("mask_mod", mask_mod, types)
-
-    inputs = (
-        *(q, k, v, out, cu_seqlens_q, cu_seqlens_k, seqlens_k, page_table, sinks),
-        *descale,
-        *aux,
+    inputs: tuple[Any, ...] = (
+        q,
+        k,
+        v,
+        out,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        seqlens_k,
+        page_table,
+        sinks,
     )
+    inputs += (*descale, *aux)
+    left, right = window_bounds(window)
     options = Options(
-        *(scale, causal, window_bounds(window), softcap, num_splits),
-        *(max_seqlen_q, max_seqlen_k, target, score, mask),
-    )
-    results = _dispatch.run(inputs, options)
+        scale, causal, left, right, softcap, num_splits, max_seqlen_q, max_seqlen_k, target,
+        _tape.record("score_mod", score_mod, aux), _tape.record("mask_mod", mask_mod, aux),
+    )  # fmt: skip
+    if _arrays.is_watched(inputs):
+        from . import _torch_op
+
+        results = _torch_op.run(inputs, options)
+    else:
+        results = _dispatch.run(inputs, options)
     return results if return_lse else results[0]
 
 

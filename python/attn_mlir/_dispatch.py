@@ -135,4 +135,6 @@ def _launch(plan: _Plan, inputs: Sequence[Any]) -> tuple[Array, Array]:
         workspace_size,
         _arrays.current_stream(problem.device),
     )
+    if inputs[_OUT] is not None:
+        _arrays.mark_written(inputs[_OUT])
     return arrays[_OUT], arrays[-1]

@@ -8,7 +8,7 @@ from ._arrays import DTYPES, TMA_ALIGNMENT, Layout, row_major_strides
 from ._executable import Argument
 from ._kernel import scalar_bits
 from ._problem import DESCALES, INDEX_ARRAYS, Problem
-from ._trace import AuxType, scalar_type, size_name
+from ._regions import AuxType, scalar_type, size_name
 
 _TMA_ARRAYS = ("q", "k", "v", "out")
 # From the names of the inputs to those of the op's clauses, in the op's order.

@@ -61,6 +61,9 @@ class Kernel:
         workspace = _arrays.empty(next(iter(arrays.values()), None), (size,), "uint8")
         stream = _arrays.current_stream(device)
         executable.launch(arguments, _arrays.address(workspace), size, stream)
+        for spec in self.manifest["arguments"]:
+            if spec.get("written"):
+                _arrays.mark_written(values[spec["name"]])
 
     def _bind(self, positional: tuple[object, ...], named: dict[str, object]) -> dict[str, object]:
         names = [spec["name"] for spec in self.manifest["arguments"]]

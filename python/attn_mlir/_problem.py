@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arrays
+from . import _arrays, _regions
 from ._arrays import HOST, Layout
 from ._compiler import TARGETS
 from ._errors import UnsupportedError
@@ -25,11 +25,12 @@ _FLOAT32 = np.finfo(np.float32)
 
 
 class Options(NamedTuple):
-    """The arguments that are never arrays, as the caller gave them, and the traced regions."""
+    """The arguments that are never arrays, as the caller gave them, and the two tapes."""
 
     scale: Any
     causal: Any
-    window: Any
+    window_left: Any
+    window_right: Any
     softcap: Any
     num_splits: Any
     max_seqlen_q: Any
@@ -82,6 +83,7 @@ def check(inputs: Sequence[Any], options: Options) -> Problem:
             raise TypeError(
                 f"'{name}' must be a NumPy array or a PyTorch tensor, not {type(value).__name__}"
             )
+    aux_types = tuple(_regions.aux_type(position, given[name]) for position, name in enumerate(aux))
     device = _arrays.common_device(arrays)
     _check_dtypes(arrays)
     batch = _check_shapes(arrays)
@@ -96,7 +98,7 @@ def check(inputs: Sequence[Any], options: Options) -> Problem:
         if name not in arrays and (_finite(name, given[name]) != 1 or stored.dtype == FP8):
             scalars[name] = given[name]
     scalars |= {name: given[name] for name in aux if name not in arrays}
-    causal = _check_causal(options.causal)
+    causal = check_causal(options.causal)
     shares_memory = _arrays.address(given["k"]) == _arrays.address(given["v"])
     return Problem(
         arrays=arrays,
@@ -105,8 +107,8 @@ def check(inputs: Sequence[Any], options: Options) -> Problem:
         causal=bool(causal),
         top_left=causal == "top_left",
         value_in_key=shares_memory and _is_prefix(v, k),
-        score=options.score,
-        mask=options.mask,
+        score=_regions.body("score_mod", options.score, aux_types),
+        mask=_regions.body("mask_mod", options.mask, aux_types),
         batch=batch,
         out_dtype=arrays["out"].dtype if "out" in arrays else result_dtype(q.dtype),
         out_shape=out_shape,
@@ -226,9 +228,9 @@ def _count(name: str, value: Any, least: int) -> int:
 def _check_scalars(options: Options, head_size: int) -> dict[str, Any]:
     scale = head_size**-0.5 if options.scale is None else _finite("scale", options.scale)
     scalars: dict[str, Any] = {"scale": scale}
-    for side, bound in zip(("left", "right"), window_bounds(options.window), strict=True):
-        if bound is not None:
-            scalars[f"window_{side}"] = _count("window", bound, least=0)
+    for name in ("window_left", "window_right"):
+        if (bound := getattr(options, name)) is not None:
+            scalars[name] = _count("window", bound, least=0)
     if options.softcap is not None and (softcap := _finite("softcap", options.softcap)):
         if softcap < _FLOAT32.tiny:
             raise ValueError(f"'softcap' must be positive, not {softcap}")
@@ -247,7 +249,7 @@ def window_bounds(window: Any) -> tuple[Any, Any]:
     return window[0], window[1]
 
 
-def _check_causal(causal: Any) -> Any:
+def check_causal(causal: Any) -> Any:
     choices = (False, True, "bottom_right", "top_left")
     if not isinstance(causal, int | str | np.bool_) or causal not in choices:
         raise ValueError(

@@ -27,6 +27,8 @@ from ._executable import Device, Emulator, pack
 
 Values = dict[str, NDArray[Any]]
 
+_EXIT_STATUS: dict[type[Exception], int] = {UnsupportedError: 2, KernelFault: 3}
+
 
 def _natural(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**31):
@@ -186,7 +188,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except (MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
         print(f"fa-run: error: {error}", file=sys.stderr)
-        return {UnsupportedError: 2, KernelFault: 3}.get(type(error), 1)
+        return _EXIT_STATUS.get(type(error), 1)
     return 0
 
 

@@ -1,14 +1,14 @@
-"""Scalars that record the arithmetic done on them as MLIR, with NumPy's semantics."""
+"""Typed scalars that emit the arithmetic done on them as MLIR, with NumPy's semantics."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arrays
+from ._tape import Operators
 
 _TYPES = ("i1", "i32", "i64", "f32")  # in order of promotion
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -59,67 +59,15 @@ class Block:
         return [f"{name} = {operation}" for operation, name in self._results.items()]
 
 
-def _refuse(use: str, advice: str) -> Callable[..., NoReturn]:
-    def method(*args: object, **kwargs: object) -> NoReturn:
-        raise TypeError(f"a traced value has no {use}: {advice}")
-
-    return method
-
-
-def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Scalar, *others: object, **named: object) -> Any:
-        return FUNCTIONS[name](*((*others, self) if reflected else (self, *others)), **named)
-
-    return method
-
-
-class Scalar:
+class Scalar(Operators):
     def __init__(self, block: Block, name: str, type: str, bounds: Range = BOOLEAN) -> None:
         self.block, self.name, self.type, self.bounds = block, name, type, bounds
 
-    __add__, __radd__ = _method("add"), _method("add", True)
-    __sub__, __rsub__ = _method("subtract"), _method("subtract", True)
-    __mul__, __rmul__ = _method("multiply"), _method("multiply", True)
-    __truediv__, __rtruediv__ = _method("divide"), _method("divide", True)
-    __floordiv__, __rfloordiv__ = _method("floor_divide"), _method("floor_divide", True)
-    __mod__, __rmod__ = _method("remainder"), _method("remainder", True)
-    __pow__, __rpow__ = _method("power"), _method("power", True)
-    __lshift__, __rlshift__ = _method("left_shift"), _method("left_shift", True)
-    __rshift__, __rrshift__ = _method("right_shift"), _method("right_shift", True)
-    __and__ = __rand__ = _method("bitwise_and")
-    __or__ = __ror__ = _method("bitwise_or")
-    __xor__ = __rxor__ = _method("bitwise_xor")
-    __lt__, __le__ = _method("less"), _method("less_equal")
-    __gt__, __ge__ = _method("greater"), _method("greater_equal")
-    __eq__, __ne__ = _method("equal"), _method("not_equal")
-    __neg__, __pos__ = _method("negative"), _method("positive")
-    __abs__, __invert__ = _method("absolute"), _method("invert")
-    abs, exp, log, tanh = _method("absolute"), _method("exp"), _method("log"), _method("tanh")
-    clip = clamp = _method("clip")
-    astype = to = _method("astype")
-
-    __bool__ = _refuse("truth value", "use &, |, ~, where, minimum and maximum")
-    __float__ = __int__ = _refuse("Python number", "use NumPy's or PyTorch's functions on it")
-    __index__ = __array__ = _refuse("concrete value", "to index an array, pass the array in 'aux'")
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: object, **kwargs: object) -> Any:
-        return _call(ufunc.__name__ if method == "__call__" else method, args, kwargs)
-
-    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
-        return _call(function.__name__, args, kwargs)
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: object, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        # Given two tensors, PyTorch's min and max are elementwise; NumPy's never are.
-        name = {"min": "minimum", "max": "maximum"}.get(function.__name__, function.__name__)
-        return _call(name, args, kwargs or {})
+    def apply(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Scalar:
+        return call(name, args, kwargs)
 
 
-def _call(name: str, args: Iterable[object], kwargs: dict[str, object]) -> Scalar:
-    if name == "__getitem__":
-        raise TypeError("to index a tensor, pass it in 'aux'")
+def call(name: str, args: Iterable[object], kwargs: dict[str, object]) -> Scalar:
     function = FUNCTIONS.get(_ALIASES.get(name, name))
     if function is None:
         raise TypeError(f"'{name}' is not among the supported functions")
@@ -127,13 +75,9 @@ def _call(name: str, args: Iterable[object], kwargs: dict[str, object]) -> Scala
 
 
 def _number(value: object) -> bool | int | float:
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
-        value = value.item()
     if isinstance(value, bool | int | float):
         return value
-    if _arrays.is_array(value):
-        raise TypeError("an array must be passed in 'aux' and indexed down to one element")
-    raise TypeError(f"expected a scalar, not {type(value).__name__}")
+    raise TypeError(f"expected a number, not {value!r}")
 
 
 def _type_of(value: object) -> str:
@@ -334,12 +278,11 @@ def _clip(x: Scalar, min: object = None, max: object = None) -> Scalar:
     return x if max is None else FUNCTIONS["minimum"](x, max)
 
 
-def _astype(x: Scalar, dtype: Any) -> Scalar:
-    name = _arrays.dtype_name(np.dtype(dtype) if isinstance(dtype, type | str) else dtype)
+def _astype(x: Scalar, dtype: str) -> Scalar:
     types = {"bool": "i1", "int32": "i32", "int64": "i64", "float32": "f32", "float64": "f32"}
-    if name not in types:
-        raise TypeError(f"cannot convert to {name}")
-    return cast(x.block, x, types[name])
+    if dtype not in types:
+        raise TypeError(f"cannot convert to {dtype}")
+    return cast(x.block, x, types[dtype])
 
 
 # By NumPy's names.

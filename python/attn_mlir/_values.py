@@ -36,7 +36,7 @@ def read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
             name: np.frombuffer(entry["data"], _SAFETENSORS_DTYPES[entry["dtype"]]).reshape(
                 entry["shape"]
             )
-            for name, entry in safetensors.deserialize(path.read_bytes())
+            for name, entry in safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
             if entry["dtype"] in _SAFETENSORS_DTYPES
         }
     except safetensors.SafetensorError as error:
@@ -52,9 +52,12 @@ def read(name: str, path: Path) -> NDArray[Any]:
         return arrays[name]
     try:
         with path.open("rb") as file:
-            return np.lib.format.read_array(file)
-    except ValueError as error:
+            array = np.load(file)
+    except (EOFError, ValueError) as error:
         raise ValueError(f"cannot read '{path}' as a .npy file: {error}") from None
+    if not isinstance(array, np.ndarray):
+        raise ValueError(f"'{path}' is an archive, not a .npy file")
+    return array
 
 
 def write(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:

@@ -1,16 +1,17 @@
-"""Turns `score_mod` and `mask_mod` into the regions of `attn.attention`."""
+"""Turns the tapes of `score_mod` and `mask_mod` into the regions of `attn.attention`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _arrays
 from ._arrays import DTYPES
 from ._executable import MAX_RANK
-from ._symbolic import ANY, FUNCTIONS, INDEX, SIGNED_INDEX, Block, Range, Scalar, cast
+from ._symbolic import ANY, FUNCTIONS, INDEX, SIGNED_INDEX, Block, Range, Scalar, call, cast
+from ._tape import parse_operand
 
 _INDICES = ("%batch", "%head", "%query", "%key")
 
@@ -69,17 +70,11 @@ class _AuxArray:
     def _size(self, dim: int) -> Scalar:
         return Scalar(self._block, f"%{size_name(self._position, dim)}", "i32", INDEX)
 
-    @property
-    def shape(self) -> tuple[Scalar, ...]:
-        return tuple(self._size(dim) for dim in range(len(self._indices), self._rank))
+    def size(self, dim: int) -> Scalar:
+        return self._size(len(self._indices) + dim)
 
-    def __iter__(self) -> NoReturn:
-        raise TypeError(f"cannot iterate over 'aux[{self._position}]'")
-
-    def __getitem__(self, index: object) -> _AuxArray | Scalar:
-        indices = self._indices + (index if isinstance(index, tuple) else (index,))
-        if len(indices) > self._rank:
-            raise IndexError(f"too many indices for 'aux[{self._position}]'")
+    def getitem(self, *more: object) -> _AuxArray | Scalar:
+        indices = self._indices + more
         if len(indices) < self._rank:
             return _AuxArray(self._block, self._position, self._type, indices)
         names = ", ".join(self._to_index(dim, value) for dim, value in enumerate(indices))
@@ -88,8 +83,8 @@ class _AuxArray:
         return _widen(element, self._type.dtype)
 
     def _to_index(self, dim: int, value: object) -> str:
-        if isinstance(value, int | np.integer) and not isinstance(value, bool):
-            value = cast(self._block, value, "i32" if abs(int(value)) < 2**31 else "i64")
+        if isinstance(value, int) and not isinstance(value, bool):
+            value = cast(self._block, value, "i32" if abs(value) < 2**31 else "i64")
         if not (isinstance(value, Scalar) and value.type in ("i32", "i64")):
             raise IndexError(f"'aux[{self._position}]' takes one integer for each dimension")
         if value.bounds.low < 0:  # counts from the end
@@ -120,25 +115,41 @@ def _aux_value(block: Block, position: int, type: AuxType) -> _AuxArray | Scalar
     if type.rank is None:
         return _widen(Scalar(block, f"%aux{position}", type.mlir), type.dtype)
     array = _AuxArray(block, position, type)
-    return array if type.rank else array[0]
+    return array if type.rank else array.getitem(0)
 
 
-def trace(name: str, function: Callable[..., object], aux: Sequence[AuxType]) -> str:
+def _replay(tape: str, values: list[Any]) -> object:
+    for step in tape.splitlines():
+        name, *operands = step.split()
+        args: list[Any] = [parse_operand(text, values) for text in operands if "=" not in text]
+        pairs = (text.split("=") for text in operands if "=" in text)
+        kwargs = {key: parse_operand(text, values) for key, text in pairs}
+        if name == "return":
+            return args[0]
+        if name in ("getitem", "size"):
+            values.append(getattr(args[0], name)(*args[1:]))
+        else:
+            values.append(call(name, args, kwargs))
+    raise ValueError("the tape does not return")
+
+
+@functools.lru_cache(maxsize=256)
+def body(name: str, tape: str | None, aux: tuple[AuxType, ...]) -> str | None:
     """The body of a region. `name` is "score_mod" or "mask_mod"."""
-    if not callable(function):
-        raise TypeError(f"'{name}' must be a function, not {type(function).__name__}")
+    if tape is None:
+        return None
     block = Block()
     parameters = [Scalar(block, index, "i32", INDEX) for index in _INDICES]
     if name == "score_mod":
         parameters.insert(0, Scalar(block, "%score", "f32"))
     wanted = "f32" if name == "score_mod" else "i1"
     try:
-        result = function(*parameters, *[_aux_value(block, *entry) for entry in enumerate(aux)])
-        is_boolean = isinstance(result, bool | np.bool_) or getattr(result, "type", "") == "i1"
+        result = _replay(tape, [*parameters, *(_aux_value(block, *x) for x in enumerate(aux))])
+        is_boolean = isinstance(result, bool) or getattr(result, "type", "") == "i1"
         if is_boolean != (wanted == "i1"):
             raise TypeError(f"it must return a {'boolean' if wanted == 'i1' else 'number'}")
         result = cast(block, result, wanted)
-    except Exception as error:
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
         raise TypeError(f"'{name}' cannot be traced: {error}") from error
     header = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in parameters)
     return "\n  ".join([f"^bb0({header}):", *block.lines(), f"attn.yield {result.name} : {wanted}"])

@@ -1,0 +1,168 @@
+"""Records what `score_mod` and `mask_mod` do to their arguments, as a short text.
+
+Recording runs on every call, since what a function reads from its closure may have changed. It
+is plain enough for torch.compile to follow, and so to guard. Types are left to `_regions`.
+
+A tape has one step a line: a function's name and its operands. An operand is a literal, or `#n`
+for the nth value: the function's arguments come first, then the result of each step.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from . import _arrays
+
+
+def _refuse(use: str, advice: str) -> Callable[..., NoReturn]:
+    def method(*args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(f"a traced value has no {use}: {advice}")
+
+    return method
+
+
+def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Operators, *others: object, **named: object) -> Any:
+        return self.apply(name, (*others, self) if reflected else (self, *others), named)
+
+    return method
+
+
+class Operators:
+    """Turns Python's operators into calls of `apply`, under NumPy's names."""
+
+    def apply(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _method("add"), _method("add", True)
+    __sub__, __rsub__ = _method("subtract"), _method("subtract", True)
+    __mul__, __rmul__ = _method("multiply"), _method("multiply", True)
+    __truediv__, __rtruediv__ = _method("divide"), _method("divide", True)
+    __floordiv__, __rfloordiv__ = _method("floor_divide"), _method("floor_divide", True)
+    __mod__, __rmod__ = _method("remainder"), _method("remainder", True)
+    __pow__, __rpow__ = _method("power"), _method("power", True)
+    __lshift__, __rlshift__ = _method("left_shift"), _method("left_shift", True)
+    __rshift__, __rrshift__ = _method("right_shift"), _method("right_shift", True)
+    __and__ = __rand__ = _method("bitwise_and")
+    __or__ = __ror__ = _method("bitwise_or")
+    __xor__ = __rxor__ = _method("bitwise_xor")
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __eq__, __ne__ = _method("equal"), _method("not_equal")
+    __neg__, __pos__ = _method("negative"), _method("positive")
+    __abs__, __invert__ = _method("absolute"), _method("invert")
+    abs, exp, log, tanh = _method("absolute"), _method("exp"), _method("log"), _method("tanh")
+    clip = clamp = _method("clip")
+    astype = to = _method("astype")
+
+    __bool__ = _refuse("truth value", "use &, |, ~, where, minimum and maximum")
+    __float__ = __int__ = _refuse("Python number", "use NumPy's or PyTorch's functions on it")
+    __index__ = __array__ = _refuse("concrete value", "to index an array, pass the array in 'aux'")
+
+
+class Traced(Operators):
+    """A scalar, or with a positive `rank` an array of `aux`."""
+
+    def __init__(self, tape: _Tape, number: int, rank: int) -> None:
+        self._tape, self._number, self._rank = tape, number, rank
+
+    def apply(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Traced:
+        operands = [_spell(value) for value in args]
+        operands += [f"{key}={_spell(value)}" for key, value in kwargs.items()]
+        return self._tape.add(name, operands)
+
+    def __getitem__(self, index: object) -> Traced:
+        indices = index if isinstance(index, tuple) else (index,)
+        if len(indices) > self._rank:
+            raise IndexError(f"{len(indices)} indices for a value with {self._rank} dimensions")
+        operands = [f"#{self._number}", *[_spell(value) for value in indices]]
+        return self._tape.add("getitem", operands, self._rank - len(indices))
+
+    @property
+    def shape(self) -> tuple[Traced, ...]:
+        array = f"#{self._number}"
+        return tuple([self._tape.add("size", [array, str(dim)]) for dim in range(self._rank)])
+
+    __iter__ = _refuse("elements to iterate over", "index it")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: object, **kwargs: object) -> Traced:
+        return self.apply(ufunc.__name__ if method == "__call__" else method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Traced:
+        return self.apply(function.__name__, args, kwargs)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: object, args: Any = (), kwargs: Any = None
+    ) -> Traced:
+        # Given two tensors, PyTorch's min and max are elementwise; NumPy's never are.
+        name = {"min": "minimum", "max": "maximum"}.get(function.__name__, function.__name__)
+        for value in (*args, *(kwargs or {}).values()):
+            if isinstance(value, Traced):
+                return value.apply(name, args, kwargs or {})
+        raise TypeError("to index a tensor, pass it in 'aux'")
+
+
+class _Tape:
+    def __init__(self, arguments: int) -> None:
+        self.arguments = arguments
+        self.steps: list[str] = []
+
+    def add(self, name: str, operands: list[str], rank: int = 0) -> Traced:
+        self.steps.append(" ".join([name, *operands]))
+        return Traced(self, self.arguments + len(self.steps) - 1, rank)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, Traced):
+        if value._rank:
+            raise TypeError("an array in 'aux' must be indexed down to one element")
+        return f"#{value._number}"
+    if value is None or isinstance(value, bool):
+        return str(value)
+    if isinstance(value, int):
+        return str(operator.index(value))  # makes torch.compile guard a symbolic integer
+    if isinstance(value, float):
+        return value.hex()
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
+        return _spell(value.item())
+    if _arrays.is_array(value):
+        raise TypeError("an array must be passed in 'aux' and indexed down to one element")
+    if isinstance(value, type | np.dtype) or str(value).startswith("torch."):
+        return ":" + _arrays.dtype_name(np.dtype(value) if isinstance(value, type) else value)
+    if isinstance(value, str) and value.isidentifier():
+        return ":" + value
+    raise TypeError(f"expected a scalar, not {type(value).__name__}")
+
+
+def parse_operand(text: str, values: Sequence[object]) -> object:
+    """Undoes `_spell`. A dtype comes back as its name."""
+    if text[0] == "#":
+        return values[int(text[1:])]
+    if text[0] == ":":
+        return text[1:]
+    if text.lstrip("-").isdecimal():
+        return int(text)
+    keywords = {"None": None, "True": True, "False": False}
+    return keywords[text] if text in keywords else float.fromhex(text)
+
+
+def record(name: str, function: Callable[..., object] | None, aux: Sequence[Any]) -> str | None:
+    """The tape of `function`, whose last step returns. `name` is "score_mod" or "mask_mod"."""
+    if function is None:
+        return None
+    if not callable(function):
+        raise TypeError(f"'{name}' must be a function, not {type(function).__name__}")
+    ranks = [0] * (5 if name == "score_mod" else 4)
+    ranks += [value.ndim if _arrays.is_array(value) else 0 for value in aux]
+    tape = _Tape(len(ranks))
+    try:
+        result = function(*[Traced(tape, number, rank) for number, rank in enumerate(ranks)])
+        tape.add("return", [_spell(result)])
+    except Exception as error:
+        raise TypeError(f"'{name}' cannot be traced: {error}") from error
+    return "\n".join(tape.steps)
