@@ -1,0 +1,31 @@
+//===- Pipeline.h - The order of the passes, and what tools register ------===//
+
+#ifndef ATTN_PIPELINE_H
+#define ATTN_PIPELINE_H
+
+#include "attn/Passes.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
+namespace mlir::attn {
+
+/// From `attn.attention` to the kernels that `fa-compile --emit kernel` prints.
+void buildExpansionPipeline(OpPassManager &passes,
+                            const ExpandPassOptions &options);
+
+/// From those kernels to NVVM and a manifest.
+void buildLoweringPipeline(OpPassManager &passes);
+
+/// The dialects that the compiler reads and writes.
+void registerDialects(DialectRegistry &registry);
+
+/// Each pass by its name, and both halves together as `attn-compile`.
+void registerPassesAndPipeline();
+
+/// Refuses input so large or so deeply nested that MLIR's recursive parser
+/// should not see it.
+LogicalResult checkInputLimits(MLIRContext *context,
+                               llvm::MemoryBufferRef input);
+
+} // namespace mlir::attn
+
+#endif // ATTN_PIPELINE_H

@@ -1,0 +1,6 @@
+attn_library(AttnPipeline
+  InputLimits.cpp
+  Pipeline.cpp
+  LINK
+  AttnDialect
+  AttnTarget)

@@ -1,0 +1,7 @@
+attn_library(AttnTarget
+  Cubin.cpp
+  HostProgram.cpp
+  PlanLaunches.cpp
+  PlanValues.cpp
+  Ptx.cpp
+  LINK AttnDialect)

@@ -1,0 +1,391 @@
+//===- PlanLaunches.cpp - Replace the host function by its manifest -------===//
+
+#include "HostProgram.h"
+#include "attn/Dialect/IR/KernelABI.h"
+#include "attn/Dialect/IR/KernelResources.h"
+#include "attn/Passes.h"
+#include "attn/Target/Target.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::attn {
+#define GEN_PASS_DEF_PLANLAUNCHESPASS
+#include "attn/Passes.h.inc"
+} // namespace mlir::attn
+
+using namespace mlir;
+using namespace mlir::attn;
+namespace json = llvm::json;
+
+constexpr int64_t kManifestVersion = 1;
+constexpr int64_t kMostArgumentDimensions = 6;
+
+/// MLIR's strings are any bytes, and JSON's are UTF-8.
+static std::string toText(StringRef bytes) {
+  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
+}
+
+/// Keeps whatever fits on a line together, so that a person can read the plan.
+static void print(raw_ostream &out, const json::Value &value, unsigned indent) {
+  constexpr size_t kLongestLine = 72;
+  std::string compact = llvm::formatv("{0}", value);
+  const json::Object *object = value.getAsObject();
+  if (compact.size() <= kLongestLine || (!object && !value.getAsArray())) {
+    out << compact;
+    return;
+  }
+  llvm::ListSeparator comma(",");
+  auto startLine = [&]() -> raw_ostream & {
+    return (out << comma << '\n').indent(indent + 2);
+  };
+  out << (object ? '{' : '[');
+  if (object) {
+    SmallVector<StringRef> keys(llvm::make_first_range(*object));
+    llvm::sort(keys);
+    for (StringRef key : keys)
+      print(startLine() << json::Value(key) << ": ", *object->get(key),
+            indent + 2);
+  } else {
+    for (const json::Value &element : *value.getAsArray())
+      print(startLine(), element, indent + 2);
+  }
+  (out << '\n').indent(indent) << (object ? '}' : ']');
+}
+
+//===----------------------------------------------------------------------===//
+// Arguments
+//===----------------------------------------------------------------------===//
+
+/// Empty for a type that the manifest has no name for.
+static std::string getDtype(Type type) {
+  if (type.isIndex())
+    return "i64";
+  if (isa<Float8E4M3FNType, Float8E5M2Type>(type))
+    return isa<Float8E5M2Type>(type) ? "f8e5m2" : "f8e4m3";
+  std::string name = llvm::formatv("{0}", type);
+  return llvm::is_contained(
+             {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"},
+             name)
+             ? name
+             : "";
+}
+
+static bool canBeArgument(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  if (!memref)
+    return !getDtype(type).empty();
+  return memref.isStrided() && memref.getRank() <= kMostArgumentDimensions &&
+         memref.getElementType().isIntOrFloat() &&
+         !getDtype(memref.getElementType()).empty();
+}
+
+static FailureOr<SmallVector<std::string>> nameArguments(func::FuncOp host) {
+  SmallVector<std::string> names;
+  llvm::StringSet<> taken;
+  for (BlockArgument argument : host.getArguments()) {
+    unsigned number = argument.getArgNumber();
+    if (!canBeArgument(argument.getType()))
+      return emitError(argument.getLoc(), "unsupported: argument ")
+             << number << " is " << argument.getType()
+             << ", but a launch plan takes numbers and strided memrefs of up "
+             << "to " << kMostArgumentDimensions << " dimensions";
+    Attribute name = host.getArgAttr(number, "attn.name");
+    if (name && !isa<StringAttr>(name))
+      return emitError(argument.getLoc(), "attn.name must be a string, not ")
+             << name;
+    names.push_back(name ? toText(cast<StringAttr>(name))
+                         : "arg" + std::to_string(number));
+    if (!taken.insert(names.back()).second)
+      return emitError(argument.getLoc(), "two arguments have the name '")
+             << names.back() << "'";
+  }
+  return names;
+}
+
+static json::Array describeStatic(ArrayRef<int64_t> numbers) {
+  return json::Array(llvm::map_range(numbers, [](int64_t number) {
+    return ShapedType::isStatic(number) ? json::Value(number) : nullptr;
+  }));
+}
+
+static json::Object describeArgument(Type type, StringRef name, bool written) {
+  auto memref = dyn_cast<MemRefType>(type);
+  if (!memref)
+    return json::Object{
+        {"name", name}, {"kind", "scalar"}, {"dtype", getDtype(type)}};
+  return json::Object{
+      {"name", name},
+      {"kind", "tensor"},
+      {"dtype", getDtype(memref.getElementType())},
+      {"shape", describeStatic(memref.getShape())},
+      {"strides", memref.getLayout().isIdentity()
+                      ? json::Value("contiguous")
+                      : describeStatic(memref.getStridesAndOffset().first)},
+      {"written", written}};
+}
+
+//===----------------------------------------------------------------------===//
+// Launches
+//===----------------------------------------------------------------------===//
+
+static json::Array describeRoles(const WarpPlan &plan) {
+  json::Array roles;
+  for (auto [declared, firstWarp] : plan.firstWarp) {
+    RoleOp role = declared;
+    for (int64_t instance : llvm::seq<int64_t>(role.getInstances())) {
+      std::string name = toText(role.getName());
+      if (role.getInstances() > 1)
+        name += llvm::formatv("[{0}]", instance);
+      roles.push_back(
+          json::Object{{"name", name},
+                       {"first_warp", firstWarp + instance * role.getWarps()},
+                       {"warps", role.getWarps()}});
+    }
+  }
+  return roles;
+}
+
+static json::Array describeRegions(const StoragePlan &plan) {
+  json::Array regions;
+  for (auto [declaration, span] : plan.placement)
+    regions.push_back(json::Object{
+        {"name", toText(declaration->getAttrOfType<StringAttr>("name"))},
+        {"space", isa<TmemTileOp>(declaration) ? "tmem" : "smem"},
+        {"offset", span.offset},
+        {"size", span.size}});
+  return regions;
+}
+
+static json::Object describeTensorMap(HostProgram &program, Value memref,
+                                      const TensorMapSpec &map) {
+  PlanValues &values = program.values;
+  ArrayView view = program.getView(memref);
+  int64_t elementBytes = getElementBytes(cast<MemRefType>(memref.getType()));
+  PlanValue address = program.getAddress(memref);
+  json::Array sizes, strides, box;
+  auto addDimension = [&](PlanValue size, PlanValue stride, int64_t side) {
+    if (!sizes.empty())
+      strides.push_back(stride);
+    sizes.push_back(size);
+    box.push_back(side);
+  };
+  for (size_t dimension : llvm::reverse(llvm::seq(map.box.size()))) {
+    PlanValue size = view.sizes[dimension];
+    PlanValue stride =
+        values.apply("mul", view.strides[dimension], elementBytes);
+    int64_t side = map.box[dimension];
+    if (map.clipDimension != dimension) {
+      addDimension(size, stride, side);
+      continue;
+    }
+    // One entry may have any stride, but the map takes it for two.
+    stride =
+        values.select(values.apply("le", size, 1), values.constant(16), stride);
+    address = values.apply("sub", address, values.apply("mul", stride, side));
+    addDimension(values.constant(side), stride, side);
+    addDimension(values.select(size, values.apply("add", size, 1), size),
+                 stride, /*side=*/1);
+  }
+  return json::Object{
+      {"kind", "tensor_map"},          {"argument", program.getName(memref)},
+      {"element_bytes", elementBytes}, {"address", address},
+      {"sizes", std::move(sizes)},     {"strides", std::move(strides)},
+      {"box", std::move(box)},         {"swizzle", map.swizzle}};
+}
+
+static json::Object describeParameter(HostProgram &program,
+                                      HostProgram::Launch launch,
+                                      const KernelABI &abi,
+                                      KernelParameter parameter) {
+  PlanValues &values = program.values;
+  Value argument = launch.op.getArguments()[parameter.argument];
+  auto bits = [](StringRef kind, PlanValue value) {
+    return json::Object{{"kind", kind}, {"value", value}};
+  };
+  // The runtime would let an unsigned number through.
+  auto index = [&](PlanValue value, const Twine &what) {
+    program.require(
+        launch.guard,
+        values.apply("le", value, std::numeric_limits<int32_t>::max()),
+        what + " must be below 2^31");
+    return bits("b32", value);
+  };
+  switch (parameter.kind) {
+  case KernelParameter::Scalar:
+    if (argument.getType().isIndex())
+      return index(program.getScalar(argument),
+                   "argument " + Twine(parameter.argument) + " of kernel '" +
+                       launch.op.getKernel() + "'");
+    return bits(argument.getType().isInteger(64) ? "b64" : "b32",
+                program.getScalar(argument));
+  case KernelParameter::Address:
+    return bits("b64", program.getAddress(argument));
+  case KernelParameter::Size:
+    return index(program.getView(argument).sizes[parameter.index],
+                 "the sizes of '" + program.getName(argument) + "'");
+  case KernelParameter::Stride:
+    return bits("b64", program.getView(argument).strides[parameter.index]);
+  case KernelParameter::TensorMap:
+    return describeTensorMap(program, argument, abi.maps[parameter.index]);
+  }
+  llvm_unreachable("unknown kind of parameter");
+}
+
+static FailureOr<json::Object> describeLaunch(HostProgram &program,
+                                              HostProgram::Launch launch,
+                                              KernelOp kernel) {
+  FailureOr<StoragePlan> storage = StoragePlan::compute(kernel);
+  if (failed(storage))
+    return failure();
+  WarpPlan warps(kernel);
+  KernelABI abi(kernel);
+
+  SmallVector<PlanValue> grid(3, program.values.constant(1));
+  for (auto [axis, clusters] : llvm::enumerate(launch.op.getGrid()))
+    grid[axis] = program.getScalar(clusters);
+  grid[0] = program.values.apply("mul", grid[0], kernel.getCluster());
+
+  json::Array parameters;
+  for (KernelParameter parameter : abi.parameters)
+    parameters.push_back(describeParameter(program, launch, abi, parameter));
+  return json::Object{{"kernel", kernel.getSymName()},
+                      {"guard", launch.guard},
+                      {"grid", json::Array(grid)},
+                      {"threads", warps.threads()},
+                      {"cluster", {kernel.getCluster(), 1, 1}},
+                      {"shared", storage->smemBytes},
+                      {"dependent", launch.op.getDependent()},
+                      {"parameters", std::move(parameters)},
+                      {"roles", describeRoles(warps)},
+                      {"regions", describeRegions(*storage)}};
+}
+
+static bool isWritten(BlockArgument kernelArgument) {
+  return isa<MemRefType>(kernelArgument.getType()) &&
+         !llvm::all_of(kernelArgument.getUsers(),
+                       llvm::IsaPred<TmaLoadOp, memref::LoadOp, memref::DimOp>);
+}
+
+static FailureOr<std::string> writeManifest(func::FuncOp host, Target target,
+                                            const SymbolTable &symbols) {
+  if (host.getNumResults())
+    return host.emitError("unsupported: a launch plan has no results; pass "
+                          "memrefs for it to write");
+  FailureOr<SmallVector<std::string>> names = nameArguments(host);
+  HostProgram program;
+  if (failed(names) || failed(program.evaluate(host, *names)))
+    return failure();
+
+  json::Array launches, arguments, checks;
+  std::set<unsigned> written;
+  for (HostProgram::Launch launch : program.launches) {
+    auto kernel = symbols.lookup<KernelOp>(launch.op.getKernel());
+    FailureOr<json::Object> entry = describeLaunch(program, launch, kernel);
+    if (failed(entry))
+      return failure();
+    launches.push_back(std::move(*entry));
+    for (auto [own, given] :
+         llvm::zip(kernel.getArguments(), launch.op.getArguments()))
+      if (isWritten(own))
+        written.merge(program.getView(given).roots);
+  }
+  for (auto [number, type] : llvm::enumerate(host.getArgumentTypes()))
+    arguments.push_back(
+        describeArgument(type, (*names)[number], written.contains(number)));
+  for (const auto &[condition, message] : program.checks)
+    checks.push_back(
+        json::Object{{"condition", condition}, {"message", toText(message)}});
+
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  print(out,
+        json::Object{{"version", kManifestVersion},
+                     {"name", toText(host.getSymName())},
+                     {"target", stringifyTarget(target)},
+                     {"arguments", std::move(arguments)},
+                     {"values", program.values.toJSON()},
+                     {"checks", std::move(checks)},
+                     {"workspace", program.workspaceBytes},
+                     {"launches", std::move(launches)}},
+        /*indent=*/0);
+  return text + "\n";
+}
+
+//===----------------------------------------------------------------------===//
+// The module
+//===----------------------------------------------------------------------===//
+
+/// PTX takes ASCII identifiers only, and some of them are its own.
+static LogicalResult giveEntryName(KernelOp kernel, SymbolTable &symbols) {
+  std::string name = kernel.getSymName().str();
+  llvm::for_each(name, [](char &c) { c = llvm::isAlnum(c) ? c : '_'; });
+  if (name.empty() || !llvm::isAlpha(name[0]) ||
+      llvm::is_contained({"WARP_SZ", "function_name", "inlined_at", "vprintf"},
+                         name))
+    name.insert(0, "kernel_");
+  if (name == kernel.getSymName())
+    return success();
+  while (symbols.lookup(name))
+    name += '_';
+  return symbols.rename(kernel, name);
+}
+
+static FailureOr<Target> getCommonTarget(ModuleOp module) {
+  auto kernels = module.getOps<KernelOp>();
+  if (kernels.empty())
+    return module.emitError("there is no attn.attention or attn.kernel to "
+                            "compile");
+  KernelOp first = *kernels.begin();
+  for (KernelOp kernel : kernels) {
+    if (!kernel.getTarget())
+      return kernel.emitOpError("has no target; attn-expand gives it one");
+    if (kernel.getTarget() != first.getTarget())
+      return kernel.emitOpError("is for ")
+             << stringifyTarget(*kernel.getTarget()) << ", but @"
+             << first.getSymName() << " is for "
+             << stringifyTarget(*first.getTarget());
+  }
+  return *first.getTarget();
+}
+
+static LogicalResult planLaunches(ModuleOp module) {
+  func::FuncOp host;
+  for (Operation &op : module.getOps()) {
+    if (isa<KernelOp>(op))
+      continue;
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (host || !function || function.isExternal())
+      return op.emitError("unsupported: a module to compile holds kernels and "
+                          "one function with a body, and nothing else");
+    host = function;
+  }
+  FailureOr<Target> target = getCommonTarget(module);
+  if (failed(target))
+    return failure();
+  SymbolTable symbols(module);
+  for (KernelOp kernel : module.getOps<KernelOp>())
+    if (failed(giveEntryName(kernel, symbols)))
+      return kernel.emitOpError("cannot be given a name that PTX accepts");
+
+  Builder builder(module);
+  module->setAttr(kTargetAttrName,
+                  builder.getStringAttr(stringifyTarget(*target)));
+  if (!host)
+    return success();
+  FailureOr<std::string> manifest = writeManifest(host, *target, symbols);
+  if (failed(manifest))
+    return failure();
+  module->setAttr(kManifestAttrName, builder.getStringAttr(*manifest));
+  host.erase();
+  return success();
+}
+
+namespace {
+struct PlanLaunches : attn::impl::PlanLaunchesPassBase<PlanLaunches> {
+  void runOnOperation() override {
+    if (failed(planLaunches(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,180 @@
+//===- PlanValues.cpp - The straight-line program of a manifest -----------===//
+
+#include "PlanValues.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+PlanValue PlanValues::leaf(StringRef operation, ArrayRef<int64_t> operands) {
+  Step step(operation, operands);
+  auto [entry, isNew] = known.try_emplace(step, PlanValue{std::ssize(steps)});
+  if (isNew)
+    steps.push_back(step);
+  return entry->second;
+}
+
+std::optional<int64_t> PlanValues::getConstant(PlanValue value) const {
+  const auto &[operation, operands] = steps[value.id];
+  return operation == "const" ? std::optional(operands[0]) : std::nullopt;
+}
+
+/// Covers what static shapes and absent guards give. The canonicaliser has
+/// already folded the function's own arithmetic.
+static std::optional<int64_t> fold(StringRef operation, int64_t a, int64_t b) {
+  return llvm::StringSwitch<std::optional<int64_t>>(operation)
+      .Case("add", llvm::checkedAdd(a, b))
+      .Case("sub", llvm::checkedSub(a, b))
+      .Case("mul", llvm::checkedMul(a, b))
+      .Case("and", a & b)
+      .Case("or", a | b)
+      .Case("eq", a == b)
+      .Case("lt", a < b)
+      .Case("le", a <= b)
+      .Default(std::nullopt);
+}
+
+PlanValue PlanValues::apply(StringRef operation, PlanValue a, PlanValue b) {
+  std::optional<int64_t> left = getConstant(a), right = getConstant(b);
+  if (left && right)
+    if (std::optional<int64_t> result = fold(operation, *left, *right))
+      return constant(*result);
+  bool isSum = operation == "add" || operation == "or";
+  if (isSum || operation == "mul") {
+    int64_t identity = isSum ? 0 : 1;
+    if (left == identity || right == identity)
+      return left == identity ? b : a;
+    if (!isSum && (left == 0 || right == 0))
+      return constant(0);
+  }
+  if (operation == "sub" && right == 0)
+    return a;
+  if (a == b && (operation == "eq" || operation == "le"))
+    return constant(1);
+  return leaf(operation, {a.id, b.id});
+}
+
+PlanValue PlanValues::select(PlanValue condition, PlanValue a, PlanValue b) {
+  if (std::optional<int64_t> holds = getConstant(condition))
+    return *holds ? a : b;
+  return a == b ? a : leaf("select", {condition.id, a.id, b.id});
+}
+
+llvm::json::Array PlanValues::toJSON() const {
+  llvm::json::Array program;
+  for (const auto &[operation, operands] : steps) {
+    llvm::json::Array step{operation};
+    for (int64_t operand : operands)
+      step.push_back(operand);
+    program.push_back(std::move(step));
+  }
+  return program;
+}
+
+//===----------------------------------------------------------------------===//
+// The arith dialect
+//===----------------------------------------------------------------------===//
+
+static unsigned getWidth(Type type) {
+  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+}
+
+PlanValue PlanValues::asSigned(PlanValue value, Type type) {
+  return getWidth(type) == 1 ? apply("sub", constant(0), value) : value;
+}
+
+/// A 64-bit value stays as it is, so is right only below 2^63.
+PlanValue PlanValues::asUnsigned(PlanValue value, Type type) {
+  unsigned width = getWidth(type);
+  return width == 64 ? value : apply("and", value, llvm::maxUIntN(width));
+}
+
+PlanValue PlanValues::wrap(PlanValue value, Type type) {
+  unsigned width = getWidth(type);
+  if (width == 1 || width == 64)
+    return asUnsigned(value, type);
+  int64_t sign = int64_t(1) << (width - 1);
+  return apply("sub", apply("xor", asUnsigned(value, type), sign), sign);
+}
+
+PlanValue PlanValues::compare(Operation *op, PlanValue a, PlanValue b) {
+  using enum arith::CmpIPredicate;
+  auto comparison = cast<arith::CmpIOp>(op);
+  arith::CmpIPredicate predicate = comparison.getPredicate();
+  if (predicate == eq || predicate == ne)
+    return apply(predicate == eq ? "eq" : "ne", a, b);
+  for (PlanValue *side : {&a, &b})
+    *side = llvm::is_contained({ult, ule, ugt, uge}, predicate)
+                ? apply("xor", *side, std::numeric_limits<int64_t>::min())
+                : asSigned(*side, comparison.getLhs().getType());
+  if (llvm::is_contained({sgt, sge, ugt, uge}, predicate))
+    std::swap(a, b);
+  bool strict = llvm::is_contained({slt, sgt, ult, ugt}, predicate);
+  return apply(strict ? "lt" : "le", a, b);
+}
+
+std::optional<PlanValue> PlanValues::translate(Operation *op,
+                                               ArrayRef<PlanValue> inputs) {
+  Type type = op->getResult(0).getType();
+  if (!type.isIntOrIndexOrFloat() || getWidth(type) > 64)
+    return std::nullopt;
+  auto signedInput = [&](unsigned number) {
+    return asSigned(inputs[number], op->getOperand(number).getType());
+  };
+  auto unsignedInput = [&](unsigned number) {
+    return asUnsigned(inputs[number], op->getOperand(number).getType());
+  };
+  auto exact = [&](StringRef operation) {
+    return [=, this](auto) { return apply(operation, inputs[0], inputs[1]); };
+  };
+  auto on = [&](auto input, StringRef operation) {
+    return [=, this](auto) {
+      PlanValue a = input(0);
+      return wrap(apply(operation, a, input(1)), type);
+    };
+  };
+
+  return TypeSwitch<Operation *, std::optional<PlanValue>>(op)
+      .Case([&](arith::ConstantOp literal) {
+        auto number = dyn_cast<FloatAttr>(literal.getValue());
+        APInt bits = number ? number.getValue().bitcastToAPInt()
+                            : cast<IntegerAttr>(literal.getValue()).getValue();
+        return constant(getWidth(type) == 1 ? bits.getBoolValue()
+                                            : bits.getSExtValue());
+      })
+      .Case<arith::AndIOp>(exact("and"))
+      .Case<arith::OrIOp>(exact("or"))
+      .Case<arith::XOrIOp>(exact("xor"))
+      .Case<arith::AddIOp>(on(signedInput, "add"))
+      .Case<arith::SubIOp>(on(signedInput, "sub"))
+      .Case<arith::MulIOp>(on(signedInput, "mul"))
+      .Case<arith::DivSIOp>(on(signedInput, "div"))
+      .Case<arith::CeilDivSIOp>(on(signedInput, "ceildiv"))
+      .Case<arith::RemSIOp>(on(signedInput, "rem"))
+      .Case<arith::MinSIOp>(on(signedInput, "min"))
+      .Case<arith::MaxSIOp>(on(signedInput, "max"))
+      .Case<arith::ShLIOp>(on(signedInput, "shl"))
+      .Case<arith::ShRSIOp>(on(signedInput, "shr"))
+      .Case<arith::DivUIOp>(on(unsignedInput, "div"))
+      .Case<arith::CeilDivUIOp>(on(unsignedInput, "ceildiv"))
+      .Case<arith::RemUIOp>(on(unsignedInput, "rem"))
+      .Case<arith::MinUIOp>(on(unsignedInput, "min"))
+      .Case<arith::MaxUIOp>(on(unsignedInput, "max"))
+      .Case<arith::ShRUIOp>(on(unsignedInput, "shr"))
+      .Case([&](arith::FloorDivSIOp) {
+        PlanValue zero = constant(0);
+        PlanValue negated = apply("sub", zero, signedInput(0));
+        return wrap(
+            apply("sub", zero, apply("ceildiv", negated, signedInput(1))),
+            type);
+      })
+      .Case([&](arith::CmpIOp) { return compare(op, inputs[0], inputs[1]); })
+      .Case<arith::ExtSIOp>([&](auto) { return signedInput(0); })
+      .Case<arith::IndexCastOp, arith::TruncIOp, arith::BitcastOp>(
+          [&](auto) { return wrap(signedInput(0), type); })
+      .Case<arith::ExtUIOp, arith::IndexCastUIOp>(
+          [&](auto) { return wrap(unsignedInput(0), type); })
+      .Default(std::nullopt);
+}

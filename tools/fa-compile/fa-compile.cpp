@@ -1,0 +1,262 @@
+//===- fa-compile.cpp - From attention or kernels to PTX and cubin --------===//
+
+#include "attn/Pipeline.h"
+#include "attn/Target/Target.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Support/FileUtilities.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/ToolOutputFile.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+namespace cl = llvm::cl;
+
+namespace {
+enum class Form : uint8_t { Kernel, NVVM, Manifest, LLVM, PTX, Cubin, SASS };
+
+struct Options {
+  cl::OptionCategory category{"fa-compile options"};
+  cl::opt<std::string> input{cl::Positional, cl::Required, cl::cat(category),
+                             cl::desc("<MLIR text or bytecode, or ->")};
+  cl::opt<std::string> target{
+      "target", cl::cat(category), cl::value_desc("chip"),
+      cl::desc("sm_100a, sm_103a or sm_90a (default: the kernels' own, or "
+               "sm_100a)")};
+  cl::opt<Form> emit{
+      "emit", cl::cat(category), cl::desc("What to write (default: ptx)"),
+      cl::init(Form::PTX),
+      cl::values(
+          clEnumValN(Form::Kernel, "kernel", "The expanded attn.kernel ops"),
+          clEnumValN(Form::NVVM, "nvvm", "The NVVM and LLVM dialects"),
+          clEnumValN(Form::Manifest, "manifest", "The launch plan, as JSON"),
+          clEnumValN(Form::LLVM, "llvm", "Optimised LLVM IR"),
+          clEnumValN(Form::PTX, "ptx", "PTX"),
+          clEnumValN(Form::Cubin, "cubin", "Machine code, by ptxas"),
+          clEnumValN(Form::SASS, "sass", "Its listing, by nvdisasm"))};
+  cl::opt<std::string> output{"o", cl::cat(category), cl::value_desc("file"),
+                              cl::desc("Where (default: standard output)")};
+  cl::opt<std::string> manifest{"manifest", cl::cat(category),
+                                cl::value_desc("file"),
+                                cl::desc("Also write the manifest")};
+  cl::opt<std::string> ptx{"ptx", cl::cat(category), cl::value_desc("file"),
+                           cl::desc("Also write the PTX")};
+  cl::opt<std::string> ptxas{
+      "ptxas", cl::cat(category), cl::value_desc("program"),
+      cl::desc("The assembler (default: ATTN_PTXAS, or the one on PATH)")};
+  cl::opt<std::string> schedule{"schedule", cl::cat(category),
+                                cl::value_desc("key=value ..."),
+                                cl::desc("Tuning parameters of the schedule")};
+};
+
+/// Makes each form that was asked for, and writes them only if all succeed.
+class Compilation {
+public:
+  Compilation(const Options &options, MLIRContext &context)
+      : options(options), context(context) {
+    request(options.emit,
+            options.output.empty() ? "-" : options.output.c_str());
+    request(Form::Manifest, options.manifest);
+    request(Form::PTX, options.ptx);
+  }
+
+  LogicalResult run(llvm::SourceMgr &sources);
+
+private:
+  struct Output {
+    Form form;
+    std::string path;
+    std::optional<std::string> contents;
+  };
+
+  void request(Form form, StringRef path) {
+    if (!path.empty())
+      outputs.push_back({form, path.str()});
+  }
+  bool wants(Form form) const {
+    return llvm::any_of(outputs, [&](auto &out) { return out.form == form; });
+  }
+  bool isDone() const {
+    return llvm::all_of(outputs, [](auto &out) { return bool(out.contents); });
+  }
+  void provide(Form form, StringRef contents) {
+    for (Output &output : outputs)
+      if (output.form == form)
+        output.contents = contents;
+  }
+  void providePrinted(Form form, ModuleOp module);
+  InFlightDiagnostic fail(const Twine &message) {
+    return emitError(UnknownLoc::get(&context), message);
+  }
+
+  LogicalResult runPasses(ModuleOp module,
+                          function_ref<void(OpPassManager &)> build);
+  LogicalResult compile(ModuleOp module);
+  LogicalResult generateCode(ModuleOp module);
+  LogicalResult writeOutputs();
+
+  const Options &options;
+  MLIRContext &context;
+  SmallVector<Output> outputs;
+};
+} // namespace
+
+void Compilation::providePrinted(Form form, ModuleOp module) {
+  if (!wants(form))
+    return;
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  module.print(out, OpPrintingFlags().assumeVerified());
+  provide(form, StringRef(text).rtrim().str() + "\n");
+}
+
+LogicalResult
+Compilation::runPasses(ModuleOp module,
+                       function_ref<void(OpPassManager &)> build) {
+  PassManager passes(&context);
+  if (failed(applyPassManagerCLOptions(passes)))
+    return failure();
+  applyDefaultTimingPassManagerCLOptions(passes);
+  build(passes);
+  return passes.run(module);
+}
+
+static std::string chooseTarget(ModuleOp module, StringRef given) {
+  if (!given.empty())
+    return given.str();
+  for (KernelOp kernel : module.getOps<KernelOp>())
+    if (kernel.getTarget())
+      return stringifyTarget(*kernel.getTarget()).str();
+  return ExpandPassOptions().target;
+}
+
+LogicalResult Compilation::compile(ModuleOp module) {
+  ExpandPassOptions expansion{chooseTarget(module, options.target),
+                              options.schedule};
+  if (failed(runPasses(module, [&](OpPassManager &passes) {
+        buildExpansionPipeline(passes, expansion);
+      })))
+    return failure();
+  providePrinted(Form::Kernel, module);
+  if (isDone())
+    return success();
+
+  if (failed(runPasses(module, buildLoweringPipeline)))
+    return failure();
+  providePrinted(Form::NVVM, module);
+  if (auto manifest = module->getAttrOfType<StringAttr>(kManifestAttrName))
+    provide(Form::Manifest, manifest);
+  else if (wants(Form::Manifest))
+    return emitError(module.getLoc(), "a manifest needs a func.func that "
+                                      "launches the kernels");
+  return generateCode(module);
+}
+
+LogicalResult Compilation::generateCode(ModuleOp module) {
+  if (wants(Form::LLVM)) {
+    OwningOpRef<ModuleOp> copy = module.clone();
+    FailureOr<std::string> text = translateToLLVMIR(*copy);
+    if (failed(text))
+      return failure();
+    provide(Form::LLVM, *text);
+  }
+  if (isDone())
+    return success();
+
+  FailureOr<std::string> ptx = translateToPTX(module);
+  if (failed(ptx))
+    return failure();
+  provide(Form::PTX, *ptx);
+  if (isDone())
+    return success();
+
+  FailureOr<Cubin> cubin = assemble(module, *ptx, options.ptxas);
+  if (failed(cubin))
+    return failure();
+  provide(Form::Cubin, cubin->bytes);
+  if (!wants(Form::SASS))
+    return success();
+
+  FailureOr<std::string> sass = disassemble(&context, *cubin);
+  if (succeeded(sass))
+    provide(Form::SASS, *sass);
+  return sass;
+}
+
+LogicalResult Compilation::writeOutputs() {
+  // A file that is not kept is removed again.
+  SmallVector<std::unique_ptr<llvm::ToolOutputFile>> files;
+  for (const Output &output : outputs) {
+    std::string error;
+    if (!files.emplace_back(openOutputFile(output.path, &error)))
+      return fail(error);
+  }
+  for (auto [output, file] : llvm::zip(outputs, files)) {
+    (file->os() << *output.contents).flush();
+    if (std::error_code error = file->os().error()) {
+      file->os().clear_error();
+      return fail("cannot write '" + output.path + "': " + error.message());
+    }
+  }
+  for (auto &file : files)
+    file->keep();
+  return success();
+}
+
+LogicalResult Compilation::run(llvm::SourceMgr &sources) {
+  if (!options.target.empty() && !symbolizeTarget(options.target))
+    return fail("unsupported: target '" + options.target +
+                "'; expected sm_90a, sm_100a or sm_103a");
+  if (options.emit == Form::Cubin && options.output.empty())
+    return fail("a cubin is not text; say where to write it with -o");
+
+  std::string error;
+  std::unique_ptr<llvm::MemoryBuffer> input =
+      openInputFile(options.input, &error);
+  if (!input)
+    return fail(error);
+  if (failed(checkInputLimits(&context, *input)))
+    return failure();
+  sources.AddNewSourceBuffer(std::move(input), SMLoc());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  return failure(!module || failed(compile(*module)) || failed(writeOutputs()));
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Options options;
+  registerAsmPrinterCLOptions();
+  registerPassManagerCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  cl::HideUnrelatedOptions(options.category);
+  cl::SetVersionPrinter([](raw_ostream &out) {
+    out << "fa-compile " ATTN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+  });
+  cl::ParseCommandLineOptions(
+      argc, argv,
+      "Compiles attn.attention and attn.kernel ops.\n\nExit status: 1 for bad "
+      "input, 2 for valid input that is not supported.\n");
+
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerTranslations(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+
+  llvm::SourceMgr sources;
+  SourceMgrDiagnosticHandler printer(sources, &context);
+  bool unsupported = false;
+  ScopedDiagnosticHandler watcher(&context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      unsupported |= diagnostic.str().starts_with("unsupported: ");
+    if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
+        diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return failure();
+    llvm::errs() << "fa-compile: error: " << diagnostic << "\n";
+    return success();
+  });
+  if (succeeded(Compilation(options, context).run(sources)))
+    return 0;
+  return unsupported ? 2 : 1;
+}

@@ -1,0 +1,41 @@
+//===- fa-opt.cpp - mlir-opt with the dialect and its passes --------------===//
+
+#include "attn/Pipeline.h"
+#include "mlir/Support/FileUtilities.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/ToolOutputFile.h"
+
+using namespace mlir;
+
+int main(int argc, char **argv) {
+  DialectRegistry registry;
+  attn::registerDialects(registry);
+  attn::registerPassesAndPipeline();
+  registerTransformsPasses();
+
+  auto [inputPath, outputPath] =
+      registerAndParseCLIOptions(argc, argv, "attn optimizer\n", registry);
+  auto config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return failed(MlirOptMain(argc, argv, inputPath, outputPath, registry));
+
+  // Upstream's driver would parse the input without looking at it first.
+  llvm::InitLLVM init(argc, argv);
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  std::string error;
+  std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(inputPath, &error);
+  if (input && failed(attn::checkInputLimits(&context, *input)))
+    return 1;
+  std::unique_ptr<llvm::ToolOutputFile> output =
+      input ? openOutputFile(outputPath, &error) : nullptr;
+  if (!output) {
+    llvm::errs() << error << "\n";
+    return 1;
+  }
+  if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
+    return 1;
+  output->keep();
+}
