@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+include(cmake/Toolchain.cmake)
 project(attn VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ATTN_BUILD_COMPILER "Build the MLIR dialect and its tools" ON)
@@ -20,7 +21,14 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
 include_directories(include)
 
-find_package(LLVM 22.1 REQUIRED CONFIG)
+find_package(LLVM 22.1 CONFIG QUIET)
+if(NOT LLVM_FOUND)
+  message(FATAL_ERROR
+    "Building attn needs LLVM and MLIR 22.1. On Debian: apt-get install "
+    "clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools libzstd-dev "
+    "zlib1g-dev. Elsewhere, set LLVM_DIR. A wheel from './dev wheel' needs none "
+    "of them.")
+endif()
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS})
 
 if(ATTN_BUILD_RUNTIME)

@@ -18,6 +18,14 @@ target_precompile_headers(AttnPrecompiled PRIVATE
 add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 target_compile_options(AttnPrecompiled PRIVATE
                        "SHELL:-Xclang -fno-pch-timestamp")
+# The header records the checkout's path. So it is never cached itself, and its
+# users are cached by a checksum of what it holds (pch_external_checksum).
+set_target_properties(AttnPrecompiled PROPERTIES CXX_COMPILER_LAUNCHER "")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+             ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+file(SHA256 ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h checksum)
+file(CONFIGURE CONTENT "${checksum} ${LLVM_PACKAGE_VERSION}" OUTPUT
+     ${PROJECT_BINARY_DIR}/CMakeFiles/AttnPrecompiled.dir/cmake_pch.hxx.pch.sum)
 
 # attn_library(<name> <source>... [LINK <library>...])
 function(attn_library name)
