@@ -38,7 +38,8 @@ target_link_libraries(AttnUpstream INTERFACE
   MLIRTransforms
   ${llvm_archives})
 target_link_options(AttnUpstream INTERFACE
-  LINKER:--gc-sections LINKER:--as-needed -static-libstdc++ -static-libgcc)
+  LINKER:--gc-sections LINKER:--as-needed -no-pie
+  -static-libstdc++ -static-libgcc)
 
 # attn_tool(<name> <source>... [LINK <library>...])
 function(attn_tool name)
