@@ -16,4 +16,6 @@ if(ATTN_BUILD_RUNTIME)
 endif()
 
 if(ATTN_BUILD_COMPILER)
+  add_attn_unit_test(LayoutTest SOURCES Layout/LayoutTest.cpp
+                     LIBRARIES AttnLayout)
 endif()

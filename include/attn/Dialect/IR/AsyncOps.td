@@ -2,6 +2,10 @@
 
 def TmaLoadOp : Attn_RoleOp<"tma.load", [AttrSizedOperandSegments]> {
   let summary = "Starts copying a box of global memory into a tile";
+  let example = [{
+    attn.tma.load %A[%n, %c0] box [128, 64] into %tile signal %slot
+        : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+  }];
   let description = [{
     The box has a side for each dimension of the memref, which must be a kernel
     argument. Its last side gives the tile's columns and the others, in
@@ -33,6 +37,10 @@ def TmaLoadOp : Attn_RoleOp<"tma.load", [AttrSizedOperandSegments]> {
 
 def TmaStoreOp : Attn_RoleOp<"tma.store", [AttrSizedOperandSegments]> {
   let summary = "Starts copying a tile into a box of global memory";
+  let example = [{
+    attn.tma.store %A[%c0, %c0] box [128, 64] clip 0 to %n from %q
+        : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+  }];
   let description = [{
     The box is as for `attn.tma.load`. What lies outside the memref, or is
     clipped, is not written. The tile is in use until an `attn.tma.wait`.
@@ -50,6 +58,7 @@ def TmaStoreOp : Attn_RoleOp<"tma.store", [AttrSizedOperandSegments]> {
 
 def TmaWaitOp : Attn_RoleOp<"tma.wait"> {
   let summary = "Waits until the instance's TMA stores have read their tiles";
+  let example = "attn.tma.wait pending = 1";
   let description = [{
     The last `pending` stores may go on. Only the instance's first warp waits,
     so its other warps need an `attn.sync` before they write those tiles.
@@ -61,6 +70,11 @@ def TmaWaitOp : Attn_RoleOp<"tma.wait"> {
 
 def MmaOp : Attn_RoleOp<"mma"> {
   let summary = "Starts an SM100 matrix product into tensor memory";
+  let example = [{
+    attn.mma %s, %q, transposed %keys accumulate %started
+        : !attn.tmem<128x128xf32>, !attn.smem<128x64xbf16, swizzle = 128>,
+          !attn.smem<128x64xbf16, swizzle = 128>
+  }];
   let description = [{
     Computes `accumulator = a * b`, or adds to it when `accumulate` is true.
     `a` is MxK and `b` is KxN; a `transposed` tile is stored the other way
@@ -85,6 +99,11 @@ def MmaOp : Attn_RoleOp<"mma"> {
 
 def WgmmaOp : Attn_RoleOp<"wgmma"> {
   let summary = "Starts an SM90 matrix product into registers";
+  let example = [{
+    %future = attn.wgmma %q, transposed %k
+        : !attn.smem<64x64xbf16, swizzle = 128>, !attn.smem<64x64xbf16, swizzle = 128>
+        -> !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
+  }];
   let description = [{
     Computes `a * b`, plus `accumulator` if given, which may itself be in
     flight. Operands are as for `attn.mma`, but `a` lies in shared memory or in
@@ -109,6 +128,10 @@ def WgmmaWaitOp : Attn_RoleOp<"wgmma.wait", [
     TypesMatchWith<"result is the future's tile", "future", "result",
         "::llvm::cast<::mlir::attn::FutureType>($_self).getTileType()">]> {
   let summary = "Waits for a product and for all that were started before it";
+  let example = [{
+    %s = attn.wgmma.wait %future
+        : !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
+  }];
   let description = [{
     Products started after it stay in flight. The result may be left unused,
     and the future still accumulated into: that frees the product's operands.
@@ -124,6 +147,10 @@ def WgmmaWaitOp : Attn_RoleOp<"wgmma.wait", [
 
 def TmemLoadOp : Attn_RoleOp<"tmem.load"> {
   let summary = "Reads a TMEM tile into registers, and waits for it";
+  let example = [{
+    %scores = attn.tmem.load %s
+        : !attn.tmem<128x128xf32> -> tensor<128x128xf32, #attn.layout<rows>>
+  }];
   let description = [{
     A tile of 128 rows loads as `rows` or `lane_fragment`, one of 64 as
     `fragment`. Any width is split into the powers of two that the hardware
@@ -139,6 +166,10 @@ def TmemLoadOp : Attn_RoleOp<"tmem.load"> {
 
 def TmemStoreOp : Attn_RoleOp<"tmem.store"> {
   let summary = "Starts writing a register tile into TMEM";
+  let example = [{
+    attn.tmem.store %scores, %s
+        : tensor<128x128xf32, #attn.layout<rows>>, !attn.tmem<128x128xf32>
+  }];
   let description = [{
     Layouts are as for `attn.tmem.load`. Run `attn.tmem.wait` before telling
     anyone else.
@@ -153,5 +184,6 @@ def TmemStoreOp : Attn_RoleOp<"tmem.store"> {
 
 def TmemWaitOp : Attn_RoleOp<"tmem.wait"> {
   let summary = "Waits until the warp's TMEM stores have finished";
+  let example = "attn.tmem.wait";
   let assemblyFormat = "attr-dict";
 }

@@ -13,7 +13,10 @@ include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class Attn_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Attn_Dialect, mnemonic, traits>;
+    : Op<Attn_Dialect, mnemonic, traits> {
+  // For docs/ops.md. It must also stand in test/Dialect/ops.mlir.
+  string example = ?;
+}
 
 // Declares something that lives as long as its kernel. It is never pure, or
 // two regions of one type would be merged. The result prints as its name.

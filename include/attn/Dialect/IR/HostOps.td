@@ -8,6 +8,16 @@ def AttentionOp : Attn_Op<"attention", [
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     RecursiveMemoryEffects]> {
   let summary = "Computes softmax(scale * Q K^T) V";
+  let example = [{
+    %out = attn.attention
+        ins(%q, %k, %v : tensor<?x?x8x64xf16>, tensor<?x?x2x64xf16>, tensor<?x?x2x64xf16>)
+        outs(%init : tensor<?x?x8x64xf16>) scale(%scale) window_left(%window)
+        mask {
+        ^bb0(%batch: i32, %head: i32, %query: i32, %key: i32):
+          %visible = arith.cmpi ne, %query, %key : i32
+          attn.yield %visible : i1
+        } attributes {causal} -> tensor<?x?x8x64xf16>
+  }];
   let description = [{
     | Operand | Shape |
     |---|---|
@@ -86,6 +96,7 @@ def AttentionOp : Attn_Op<"attention", [
 def YieldOp : Attn_Op<"yield", [
     Pure, Terminator, ParentOneOf<["AttentionOp", "TileMapOp"]>]> {
   let summary = "Gives the result of a score, mask or map region";
+  let example = "attn.yield %product : f32";
   let arguments = (ins AnyType:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
@@ -94,6 +105,7 @@ def LaunchOp : Attn_Op<"launch", [
     AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Launches a kernel";
+  let example = "attn.launch @greet(%n) grid(%sms) : index";
   let description = [{
     The grid has one to three sides and counts clusters. A `dependent` kernel
     may start before the one launched just before it ends, and must run
@@ -113,12 +125,14 @@ def LaunchOp : Attn_Op<"launch", [
 
 def SmCountOp : Attn_Op<"sm_count", [Pure]> {
   let summary = "The number of SMs of the device that runs the launch plan";
+  let example = "%sms = attn.sm_count";
   let results = (outs Index:$result);
   let assemblyFormat = "attr-dict";
 }
 
 def WorkspaceOp : Attn_Op<"workspace"> {
   let summary = "Takes a row-major array from the caller's workspace";
+  let example = "%partial = attn.workspace(%n) : memref<?x64xf32>";
   let description = [{
     Its contents are arbitrary. It takes no room unless the guards around it
     hold.

@@ -4,6 +4,14 @@ def KernelOp : Attn_Op<"kernel", [
     AutomaticAllocationScope, FunctionOpInterface, IsolatedFromAbove,
     NoTerminator, SingleBlock]> {
   let summary = "A warp-specialised GPU kernel";
+  let example = [{
+    attn.kernel @greet(%n: index) target = sm_90a {
+      %warp = attn.role "warp" warps = 1
+      attn.on %warp {
+        attn.print "hello", %n : index
+      }
+    }
+  }];
   let description = [{
     The arguments are scalars and strided memrefs in global memory. The body
     declares storage, barriers and roles, and then gives the roles their work.
@@ -40,6 +48,9 @@ def KernelOp : Attn_Op<"kernel", [
 
 def RoleOp : Attn_DeclarationOp<"role"> {
   let summary = "Declares a group of warps with one job";
+  let example = [{
+    %softmax = attn.role "softmax" warps = 4 instances = 2 registers = 232
+  }];
   let description = [{
     A role has `instances` copies of `warps` warps each, which run the same
     code. Register tiles need exactly four warps, a warpgroup.
@@ -61,6 +72,11 @@ def RoleOp : Attn_DeclarationOp<"role"> {
 
 def OnOp : Attn_Op<"on", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "Code that one role runs and the others skip";
+  let example = [{
+    attn.on %load {
+      attn.print "loading"
+    }
+  }];
   let description = [{
     It implies no synchronisation. A role may have any number of these, and
     runs them in program order.
@@ -90,6 +106,7 @@ class Attn_CoordinateOp<string mnemonic, string prefix, list<Trait> traits>
 def ClusterIdOp : Attn_CoordinateOp<"cluster_id", "cluster",
                                     [NativeOpTrait<"RunsInKernel">]> {
   let summary = "The cluster's place in the grid";
+  let example = "%cluster = attn.cluster_id x";
   let description = "A kernel without clusters has one CTA in each.";
   let arguments = (ins Attn_Axis:$axis);
   let assemblyFormat = "$axis attr-dict";
@@ -98,6 +115,7 @@ def ClusterIdOp : Attn_CoordinateOp<"cluster_id", "cluster",
 def ClusterCountOp : Attn_CoordinateOp<"cluster_count", "clusters",
                                        [NativeOpTrait<"RunsInKernel">]> {
   let summary = "The number of clusters along an axis of the grid";
+  let example = "%clusters = attn.cluster_count x";
   let arguments = (ins Attn_Axis:$axis);
   let assemblyFormat = "$axis attr-dict";
 }
@@ -105,20 +123,24 @@ def ClusterCountOp : Attn_CoordinateOp<"cluster_count", "clusters",
 def CtaRankOp : Attn_CoordinateOp<"cta_rank", "rank",
                                   [NativeOpTrait<"RunsInRole">]> {
   let summary = "The CTA's place in its cluster";
+  let example = "%rank = attn.cta_rank";
 }
 
 def InstanceOp : Attn_CoordinateOp<"instance", "instance",
                                    [NativeOpTrait<"RunsInRole">]> {
   let summary = "Which copy of the role this is";
+  let example = "%instance = attn.instance";
 }
 
 def ThreadIdOp : Attn_CoordinateOp<"thread_id", "thread",
                                    [NativeOpTrait<"RunsInRole">]> {
   let summary = "The thread's place in its role's instance";
+  let example = "%thread = attn.thread_id";
 }
 
 def ElectOp : Attn_RoleOp<"elect"> {
   let summary = "True in one thread of the role's instance";
+  let example = "%elected = attn.elect";
   let description = [{
     It is the thread that issues the instance's TMA copies and `attn.mma`s.
     Those ops elect it themselves.
@@ -130,16 +152,21 @@ def ElectOp : Attn_RoleOp<"elect"> {
 def AwaitPreviousOp : Attn_Op<"await_previous",
                               [NativeOpTrait<"RunsInKernel">]> {
   let summary = "Waits until the kernel before a `dependent` launch has ended";
+  let example = "attn.await_previous";
   let assemblyFormat = "attr-dict";
 }
 
 def StartNextOp : Attn_Op<"start_next", [NativeOpTrait<"RunsInKernel">]> {
   let summary = "Lets a `dependent` kernel start once every CTA has said so";
+  let example = "attn.start_next";
   let assemblyFormat = "attr-dict";
 }
 
 def PrintOp : Attn_RoleOp<"print"> {
   let summary = "Prints a label and scalars from every thread that runs it";
+  let example = [{
+    attn.print "thread and clock", %thread, %clock : index, i32
+  }];
   let arguments = (ins StrAttr:$label,
       Variadic<AnyTypeOf<[Index, I1, I32, I64, F16, BF16, F32]>>:$values);
   let assemblyFormat = "$label (`,` $values^ `:` type($values))? attr-dict";
@@ -147,6 +174,11 @@ def PrintOp : Attn_RoleOp<"print"> {
 
 def InlinePtxOp : Attn_RoleOp<"inline_ptx", [AttrSizedOperandSegments]> {
   let summary = "Runs PTX that the dialect has no op for";
+  let example = [{
+    %clock = attn.inline_ptx "mov.u32 $0, %clock;" -> i32
+    attn.inline_ptx "st.shared.u32 [$1], $0;" (%clock : i32)
+        writes(%o : !attn.smem<64x64xf32>)
+  }];
   let description = [{
     Every thread that reaches it runs it. `$0`, `$1` and so on name the result,
     if any, then the inputs, then the addresses of the tiles that it `reads`

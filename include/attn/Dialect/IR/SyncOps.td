@@ -2,6 +2,10 @@
 
 def PipelineOp : Attn_DeclarationOp<"pipeline"> {
   let summary = "Declares a ring of full and empty barriers";
+  let example = [{
+    %kv = attn.pipeline "kv" stages = 4
+    %turns = attn.pipeline "turns" stages = 1 substages = 2 rings = 2 one_way
+  }];
   let description = [{
     Producers acquire a slot, fill it and commit it; consumers wait for it, use
     it and release it. Each role goes round the ring at its own pace. A slot is
@@ -55,10 +59,15 @@ class Attn_TakeSlotOp<string mnemonic> : Attn_RoleOp<mnemonic, [
 
 def AcquireOp : Attn_TakeSlotOp<"acquire"> {
   let summary = "Waits until the producer's next slot is empty";
+  let example = "%slot = attn.acquire %kv";
 }
 
 def WaitOp : Attn_TakeSlotOp<"wait"> {
   let summary = "Waits until the consumer's next slot is full";
+  let example = [{
+    %slot = attn.wait %kv
+    %turn = attn.wait %turns[%instance]
+  }];
 }
 
 class Attn_SignalSlotOp<string mnemonic> : Attn_RoleOp<mnemonic> {
@@ -75,14 +84,19 @@ class Attn_SignalSlotOp<string mnemonic> : Attn_RoleOp<mnemonic> {
 
 def CommitOp : Attn_SignalSlotOp<"commit"> {
   let summary = "Hands an acquired slot to the consumers";
+  let example = "attn.commit %slot";
 }
 
 def ReleaseOp : Attn_SignalSlotOp<"release"> {
   let summary = "Hands a slot back to the producers";
+  let example = "attn.release %slot by mma";
 }
 
 def BarrierOp : Attn_DeclarationOp<"barrier"> {
   let summary = "Declares an array of plain mbarriers";
+  let example = [{
+    %ready = attn.barrier "ready" count = 2 arrivals = 4
+  }];
   let description = [{
     A phase ends after `arrivals` arrivals, once all expected bytes have
     landed. With `scope = cluster`, an arrival reaches every CTA. With
@@ -102,6 +116,10 @@ def BarrierOp : Attn_DeclarationOp<"barrier"> {
 def BarrierArriveOp : Attn_RoleOp<"barrier.arrive",
                                   [AttrSizedOperandSegments]> {
   let summary = "Arrives on an mbarrier";
+  let example = [{
+    attn.barrier.arrive %ready[%instance]
+    attn.barrier.arrive %ready[%instance] in %c0
+  }];
   let description = [{
     Each warp arrives once, after all of its threads have got here. `by mma`
     makes one arrival, when the instance's earlier `attn.mma`s have finished.
@@ -119,6 +137,7 @@ def BarrierArriveOp : Attn_RoleOp<"barrier.arrive",
 def BarrierExpectOp : Attn_RoleOp<"barrier.expect",
                                   [AttrSizedOperandSegments]> {
   let summary = "Makes an mbarrier's phase wait for more bytes";
+  let example = "attn.barrier.expect %ready[%c0] bytes %c64 if %elected";
   let description = [{
     `attn.tma.load` announces its own bytes, so this is for copies written in
     `attn.inline_ptx`. It is one predicated instruction of the elected thread.
@@ -133,6 +152,7 @@ def BarrierExpectOp : Attn_RoleOp<"barrier.expect",
 
 def BarrierWaitOp : Attn_RoleOp<"barrier.wait"> {
   let summary = "Waits until an mbarrier's phase of this parity has ended";
+  let example = "attn.barrier.wait %ready[%instance] parity %c0";
   let description = "On a fresh barrier, parity 1 passes at once.";
   let arguments = (ins Attn_BarrierType:$barrier, Optional<Index>:$index,
                        Index:$parity);
@@ -142,6 +162,9 @@ def BarrierWaitOp : Attn_RoleOp<"barrier.wait"> {
 
 def NamedBarrierOp : Attn_DeclarationOp<"named_barrier"> {
   let summary = "Declares an array of hardware barriers";
+  let example = [{
+    %order = attn.named_barrier "order" count = 2 warps = 8
+  }];
   let description = [{
     Each opens when `warps` warps have arrived or synchronised on it. A kernel
     has 15, less one for each instance of a role that uses `attn.sync`.
@@ -162,19 +185,23 @@ class Attn_NamedBarrierUseOp<string mnemonic> : Attn_RoleOp<mnemonic> {
 
 def NamedBarrierArriveOp : Attn_NamedBarrierUseOp<"named_barrier.arrive"> {
   let summary = "Arrives on a hardware barrier and goes on";
+  let example = "attn.named_barrier.arrive %order[%c0]";
 }
 
 def NamedBarrierSyncOp : Attn_NamedBarrierUseOp<"named_barrier.sync"> {
   let summary = "Arrives on a hardware barrier and waits until it opens";
+  let example = "attn.named_barrier.sync %order[%instance]";
 }
 
 def SyncOp : Attn_RoleOp<"sync"> {
   let summary = "Waits for all threads of the role's instance";
+  let example = "attn.sync";
   let assemblyFormat = "attr-dict";
 }
 
 def ProxyFenceOp : Attn_RoleOp<"proxy_fence"> {
   let summary = "Makes the thread's shared-memory stores visible to TMA and MMAs";
+  let example = "attn.proxy_fence";
   let description = "The writer runs it after its stores and before it signals.";
   let assemblyFormat = "attr-dict";
 }

@@ -12,6 +12,9 @@ class Attn_PureTileOp<string mnemonic, list<Trait> traits = []>
 
 def TileIotaOp : Attn_PureTileOp<"tile.iota"> {
   let summary = "A tile of each element's row (dimension 0) or column (1)";
+  let example = [{
+    %row = attn.tile.iota 0 : tensor<64xi32, #attn.layout<fragment>>
+  }];
   let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$dimension);
   let results = (outs Attn_Tile:$result);
   let assemblyFormat = "$dimension attr-dict `:` type($result)";
@@ -19,6 +22,10 @@ def TileIotaOp : Attn_PureTileOp<"tile.iota"> {
 
 def TileBroadcastOp : Attn_PureTileOp<"tile.broadcast"> {
   let summary = "Repeats a scalar over a tile, or each row's value along it";
+  let example = [{
+    %maxes = attn.tile.broadcast %max : tensor<64xf32, #attn.layout<fragment>>
+        to tensor<64x64xf32, #attn.layout<fragment>>
+  }];
   let arguments = (ins AnyType:$source);
   let results = (outs Attn_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
@@ -26,6 +33,10 @@ def TileBroadcastOp : Attn_PureTileOp<"tile.broadcast"> {
 
 def TileReduceOp : Attn_PureTileOp<"tile.reduce"> {
   let summary = "Combines the columns of an f32 tile";
+  let example = [{
+    %max = attn.tile.reduce max %s : tensor<64x64xf32, #attn.layout<fragment>>
+        to tensor<64xf32, #attn.layout<fragment>>
+  }];
   let description = [{
     The result has one value for each row, or is a narrower tile whose column
     `j` combines the columns equal to `j` modulo its width. The narrow form
@@ -43,6 +54,10 @@ def TileReduceOp : Attn_PureTileOp<"tile.reduce"> {
 
 def TileSliceOp : Attn_PureTileOp<"tile.slice"> {
   let summary = "Takes a tile's columns from `column` on, moving no data";
+  let example = [{
+    %right = attn.tile.slice %s[32] : tensor<64x64xf32, #attn.layout<fragment>>
+        to tensor<64x32xf32, #attn.layout<fragment>>
+  }];
   let arguments = (ins Attn_Tile:$source,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$column);
   let results = (outs Attn_Tile:$result);
@@ -53,6 +68,11 @@ def TileSliceOp : Attn_PureTileOp<"tile.slice"> {
 
 def TileConcatOp : Attn_PureTileOp<"tile.concat"> {
   let summary = "Puts tiles side by side, moving no data";
+  let example = [{
+    %twice = attn.tile.concat %right, %right
+        : tensor<64x32xf32, #attn.layout<fragment>>, tensor<64x32xf32, #attn.layout<fragment>>
+        to tensor<64x64xf32, #attn.layout<fragment>>
+  }];
   let arguments = (ins Variadic<Attn_Tile>:$parts);
   let results = (outs Attn_Tile:$result);
   let assemblyFormat = "$parts attr-dict `:` type($parts) `to` type($result)";
@@ -61,6 +81,9 @@ def TileConcatOp : Attn_PureTileOp<"tile.concat"> {
 def TileMaskOp : Attn_PureTileOp<"tile.mask", [
     AttrSizedOperandSegments, AllTypesMatch<["source", "result"]>]> {
   let summary = "Keeps a range of columns in each row of an f32 tile";
+  let example = [{
+    %below = attn.tile.mask %s below %row : tensor<64x64xf32, #attn.layout<fragment>>
+  }];
   let description = [{
     Columns from `begin` up to but not including `end` stay, and the others
     become minus infinity. Each bound is an i32 for each row, of any value.
@@ -78,6 +101,9 @@ def TileMaskOp : Attn_PureTileOp<"tile.mask", [
 
 def TileAnyOp : Attn_RoleOp<"tile.any"> {
   let summary = "Whether any element that the warp holds is true";
+  let example = [{
+    %any = attn.tile.any %grew : tensor<64xi1, #attn.layout<fragment>>
+  }];
   let description = [{
     The warps of a role may get different answers, so a branch on it must not
     synchronise.
@@ -90,6 +116,14 @@ def TileAnyOp : Attn_RoleOp<"tile.any"> {
 
 def TileMapOp : Attn_RoleOp<"tile.map", [RecursiveMemoryEffects]> {
   let summary = "Applies scalar code to each element of some tiles";
+  let example = [{
+    %scaled = attn.tile.map %max : tensor<64xf32, #attn.layout<fragment>>
+        to tensor<64xf32, #attn.layout<fragment>> {
+    ^bb0(%element: f32):
+      %product = arith.mulf %element, %scale : f32
+      attn.yield %product : f32
+    }
+  }];
   let description = [{
     The region takes one element of each input; a row's value stands for all of
     its columns. It may use outside scalars and load from global memory.
@@ -105,6 +139,9 @@ def TileMapOp : Attn_RoleOp<"tile.map", [RecursiveMemoryEffects]> {
 
 def RoundedOp : Attn_PureTileOp<"rounded", [SameOperandsAndResultType]> {
   let summary = "f32 arithmetic with a chosen rounding direction";
+  let example = [{
+    %floor = attn.rounded add down %s, %maxes : tensor<64x64xf32, #attn.layout<fragment>>
+  }];
   let description = [{
     Like all f32 arithmetic in a kernel, it flushes subnormals to zero, and on
     SM100 one instruction serves two elements of a tile.
@@ -118,6 +155,9 @@ def RoundedOp : Attn_PureTileOp<"rounded", [SameOperandsAndResultType]> {
 def Exp2PolynomialOp : Attn_PureTileOp<"exp2_polynomial",
                                        [SameOperandsAndResultType]> {
   let summary = "2 to the power of each element, on the FMA units";
+  let example = [{
+    %powers = attn.exp2_polynomial %s : tensor<64x64xf32, #attn.layout<fragment>>
+  }];
   let description = [{
     `math.exp2` uses the special-function unit, which softmax saturates. This
     uses a cubic instead. For inputs from -126 to 127 its relative error is
@@ -130,6 +170,10 @@ def Exp2PolynomialOp : Attn_PureTileOp<"exp2_polynomial",
 
 def TileLoadOp : Attn_RoleOp<"tile.load"> {
   let summary = "Reads a register tile from shared memory";
+  let example = [{
+    %p = attn.tile.load %q : !attn.smem<64x64xbf16, swizzle = 128>
+        -> tensor<64x64xbf16, #attn.layout<fragment>>
+  }];
   let description = [{
     Shapes and element types match, but a value for each of M rows is stored as
     a 1xM tile. 16-bit fragments use `ldmatrix`.
@@ -144,6 +188,10 @@ def TileLoadOp : Attn_RoleOp<"tile.load"> {
 
 def TileStoreOp : Attn_RoleOp<"tile.store"> {
   let summary = "Writes a register tile to shared memory";
+  let example = [{
+    attn.tile.store %p, %q : tensor<64x64xbf16, #attn.layout<fragment>>,
+        !attn.smem<64x64xbf16, swizzle = 128>
+  }];
   let description = [{
     Shapes are as for `attn.tile.load`, and each warp writes only its own rows.
     16-bit fragments use `stmatrix`.
@@ -158,6 +206,10 @@ def TileStoreOp : Attn_RoleOp<"tile.store"> {
 
 def TileScatterOp : Attn_RoleOp<"tile.scatter", [AttrSizedOperandSegments]> {
   let summary = "Writes each row of a register tile to its own place";
+  let example = [{
+    attn.tile.scatter %s, %out[%row, %c0 : tensor<64xi32, #attn.layout<fragment>>, index]
+        : tensor<64x64xf32, #attn.layout<fragment>>, memref<?x64xf32>
+  }];
   let description = [{
     Each index is an `index`, or an i32 for each row. A row is written along
     the memref's last dimension, from the last index on, and stops at its end.

@@ -1,0 +1,277 @@
+// Every op survives printing, in custom syntax, generic syntax and bytecode.
+// The examples in the ops' definitions are among these.
+//
+// RUN: fa-opt %s --verify-roundtrip | fa-opt | FileCheck %s
+// RUN: %python %root/docs/generate.py --check-examples %s
+
+// CHECK-LABEL: attn.kernel @sm100(%{{.+}}: memref<?x64xbf16>, %{{.+}}: memref<?xf32>, %{{.+}}: index) target = sm_100a cluster = 2
+attn.kernel @sm100(%A: memref<?x64xbf16>, %lse: memref<?xf32>, %n: index) target = sm_100a cluster = 2 {
+  // CHECK: %q = attn.smem.region "q" : !attn.smem<128x64xbf16, swizzle = 128>
+  %q = attn.smem.region "q" : !attn.smem<128x64xbf16, swizzle = 128>
+  // CHECK: %k = attn.smem.region "k" : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+  %k = attn.smem.region "k" : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+  // CHECK: %o = attn.smem.region "o" overlays(%q
+  %o = attn.smem.region "o" overlays(%q : !attn.smem<128x64xbf16, swizzle = 128>)
+      : !attn.smem<64x64xf32>
+  // CHECK: %s = attn.tmem.tile "s" : !attn.tmem<128x128xf32>
+  %s = attn.tmem.tile "s" : !attn.tmem<128x128xf32>
+  // CHECK: %p = attn.tmem.tile "p" overlays(%s
+  %p = attn.tmem.tile "p" overlays(%s : !attn.tmem<128x128xf32>) offset = 0 : !attn.tmem<128x128xbf16>
+  // CHECK: %folded = attn.tmem.tile "folded" : !attn.tmem<64x128xf32, folded>
+  %folded = attn.tmem.tile "folded" : !attn.tmem<64x128xf32, folded>
+  // CHECK: %kv = attn.pipeline "kv" stages = 4
+  %kv = attn.pipeline "kv" stages = 4
+  // CHECK: %turns = attn.pipeline "turns" stages = 1 substages = 2 rings = 2 one_way
+  %turns = attn.pipeline "turns" stages = 1 substages = 2 rings = 2 one_way
+  // CHECK: %shared = attn.pipeline "shared" stages = 2 scope = cluster
+  %shared = attn.pipeline "shared" stages = 2 scope = cluster
+  // CHECK: %ready = attn.barrier "ready" count = 2 arrivals = 4
+  %ready = attn.barrier "ready" count = 2 arrivals = 4
+  // CHECK: %all = attn.barrier "all" arrivals = 8 scope = cluster
+  %all = attn.barrier "all" arrivals = 8 scope = cluster
+  // CHECK: %order = attn.named_barrier "order" count = 2 warps = 8
+  %order = attn.named_barrier "order" count = 2 warps = 8
+  // CHECK: %softmax = attn.role "softmax" warps = 4 instances = 2 registers = 232
+  %softmax = attn.role "softmax" warps = 4 instances = 2 registers = 232
+  // CHECK: %load = attn.role "load" warps = 1 registers = 40
+  %load = attn.role "load" warps = 1 registers = 40
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  // CHECK: %cluster = attn.cluster_id x
+  %cluster = attn.cluster_id x
+  // CHECK: %clusters = attn.cluster_count x
+  %clusters = attn.cluster_count x
+  // CHECK: attn.await_previous
+  attn.await_previous
+  // CHECK: attn.start_next
+  attn.start_next
+  // CHECK: attn.on %load
+  attn.on %load {
+    // CHECK: attn.print "loading"
+    attn.print "loading"
+  }
+  // CHECK: attn.on %load
+  attn.on %load {
+    // CHECK: %kv_slot = attn.acquire %kv
+    %slot = attn.acquire %kv
+    // CHECK: attn.stage %k[%kv_slot] : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+    %tile = attn.stage %k[%slot] : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+    // CHECK: attn.stage %k[%c0
+    %first = attn.stage %k[%c0 : index] : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+    // CHECK: attn.tma.load %{{.+}}[%{{.+}}, %c0] box [128, 64] into %{{.+}} signal %kv_slot
+    attn.tma.load %A[%n, %c0] box [128, 64] into %tile signal %slot
+        : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+    // CHECK: attn.tma.load %{{.+}}[%c0, %c0] box [128, 64] clip 0 to %{{.+}} into %q signal barrier %ready[%c0] multicast evict first
+    attn.tma.load %A[%c0, %c0] box [128, 64] clip 0 to %n into %q
+        signal barrier %ready[%c0] multicast evict first
+        : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+    // CHECK: attn.commit %kv_slot
+    attn.commit %slot
+    // CHECK: %rank = attn.cta_rank
+    %rank = attn.cta_rank
+    // CHECK: attn.elect
+    %elected = attn.elect
+    // CHECK: attn.barrier.expect %ready[%c0] bytes %c64 if %{{.+}}
+    attn.barrier.expect %ready[%c0] bytes %c64 if %elected
+    // CHECK: attn.tma.store %{{.+}}[%c0, %c0] box [128, 64] clip 0 to %{{.+}} from %q
+    attn.tma.store %A[%c0, %c0] box [128, 64] clip 0 to %n from %q
+        : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+    // CHECK: attn.tma.wait pending = 1
+    attn.tma.wait pending = 1
+  }
+  // CHECK: attn.on %softmax
+  attn.on %softmax {
+    // CHECK: %instance = attn.instance
+    %instance = attn.instance
+    // CHECK: %thread = attn.thread_id
+    %thread = attn.thread_id
+    // CHECK: %kv_slot = attn.wait %kv
+    %slot = attn.wait %kv
+    // CHECK: %turns_slot = attn.wait %turns[%instance]
+    %turn = attn.wait %turns[%instance]
+    // CHECK: attn.stage %k[%kv_slot] : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+    %keys = attn.stage %k[%slot] : !attn.smem<4 x 128x64xbf16, swizzle = 128>
+    %started = arith.cmpi ne, %n, %c0 : index
+    // CHECK: attn.mma %s, %q, transposed %{{.+}} accumulate %{{.+}}
+    attn.mma %s, %q, transposed %keys accumulate %started
+        : !attn.tmem<128x128xf32>, !attn.smem<128x64xbf16, swizzle = 128>,
+          !attn.smem<128x64xbf16, swizzle = 128>
+    // CHECK: attn.release %kv_slot by mma
+    attn.release %slot by mma
+    // CHECK: attn.slice %q[%c64, %c0]
+    %lower = attn.slice %q[%c64, %c0] : !attn.smem<128x64xbf16, swizzle = 128>
+        to !attn.smem<64x64xbf16, swizzle = 128, of 128>
+    // CHECK: attn.mma %folded, %{{.+}}, transposed %{{.+}} weight_stationary
+    attn.mma %folded, %lower, transposed %keys weight_stationary
+        : !attn.tmem<64x128xf32, folded>, !attn.smem<64x64xbf16, swizzle = 128, of 128>, !attn.smem<128x64xbf16, swizzle = 128>
+    // CHECK: attn.view %s
+    %weights = attn.view %s : !attn.tmem<128x128xf32> to !attn.tmem<128x128xbf16>
+    // CHECK: attn.tmem.load %s
+    %scores = attn.tmem.load %s
+        : !attn.tmem<128x128xf32> -> tensor<128x128xf32, #attn.layout<rows>>
+    // CHECK: attn.tmem.store %{{.+}}, %s
+    attn.tmem.store %scores, %s
+        : tensor<128x128xf32, #attn.layout<rows>>, !attn.tmem<128x128xf32>
+    // CHECK: attn.tmem.wait
+    attn.tmem.wait
+    // CHECK: attn.barrier.arrive %ready[%instance]
+    attn.barrier.arrive %ready[%instance]
+    // CHECK: attn.barrier.arrive %ready[%instance] in %c0
+    attn.barrier.arrive %ready[%instance] in %c0
+    // CHECK: attn.barrier.arrive %all by mma
+    attn.barrier.arrive %all by mma
+    // CHECK: attn.barrier.wait %ready[%instance] parity %c0
+    attn.barrier.wait %ready[%instance] parity %c0
+    // CHECK: attn.named_barrier.arrive %order[%c0]
+    attn.named_barrier.arrive %order[%c0]
+    // CHECK: attn.named_barrier.sync %order[%instance]
+    attn.named_barrier.sync %order[%instance]
+    // CHECK: attn.proxy_fence
+    attn.proxy_fence
+    // CHECK: attn.sync
+    attn.sync
+    // CHECK: attn.inline_ptx "mov.u32 $0, %clock;" -> i32
+    %clock = attn.inline_ptx "mov.u32 $0, %clock;" -> i32
+    // CHECK: attn.inline_ptx "st.shared.u32 [$1], $0;"(%{{.+}}
+    attn.inline_ptx "st.shared.u32 [$1], $0;" (%clock : i32)
+        writes(%o : !attn.smem<64x64xf32>)
+    // CHECK: attn.inline_ptx "" reads(%s
+    attn.inline_ptx "" reads(%s : !attn.tmem<128x128xf32>)
+    // CHECK: attn.print "thread and clock", %thread, %{{.+}}
+    attn.print "thread and clock", %thread, %clock : index, i32
+  }
+}
+
+// CHECK-LABEL: attn.kernel @pair() cluster = 2 pair
+attn.kernel @pair() cluster = 2 pair {
+  // CHECK: %both = attn.pipeline "both" stages = 2 scope = pair
+  %both = attn.pipeline "both" stages = 2 scope = pair
+  // CHECK: %issue = attn.role "issue" warps = 1 leader
+  %issue = attn.role "issue" warps = 1 leader
+}
+
+// CHECK-LABEL: attn.kernel @sm90(%{{.+}}: memref<?x64xf32>, %{{.+}}: f32) target = sm_90a
+attn.kernel @sm90(%out: memref<?x64xf32>, %scale: f32) target = sm_90a {
+  // CHECK: %q = attn.smem.region "q" : !attn.smem<64x64xbf16, swizzle = 128>
+  %q = attn.smem.region "q" : !attn.smem<64x64xbf16, swizzle = 128>
+  // CHECK: %k = attn.smem.region "k" : !attn.smem<64x64xbf16, swizzle = 128>
+  %k = attn.smem.region "k" : !attn.smem<64x64xbf16, swizzle = 128>
+  // CHECK: %attend = attn.role "attend" warps = 4
+  %attend = attn.role "attend" warps = 4
+  %c0 = arith.constant 0 : index
+  // CHECK: attn.on %attend
+  attn.on %attend {
+    // CHECK: attn.wgmma %q, transposed %k
+    %future = attn.wgmma %q, transposed %k
+        : !attn.smem<64x64xbf16, swizzle = 128>, !attn.smem<64x64xbf16, swizzle = 128>
+        -> !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
+    // CHECK: attn.wgmma.wait %{{.+}}
+    %s = attn.wgmma.wait %future
+        : !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
+    // CHECK: attn.tile.load %q
+    %p = attn.tile.load %q : !attn.smem<64x64xbf16, swizzle = 128>
+        -> tensor<64x64xbf16, #attn.layout<fragment>>
+    // CHECK: attn.wgmma %{{.+}}, %k plus %{{.+}}
+    %more = attn.wgmma %p, %k plus %s
+        : tensor<64x64xbf16, #attn.layout<fragment>>, !attn.smem<64x64xbf16, swizzle = 128>, tensor<64x64xf32, #attn.layout<fragment>> -> !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
+    // CHECK: attn.tile.store %{{.+}}, %q
+    attn.tile.store %p, %q : tensor<64x64xbf16, #attn.layout<fragment>>,
+        !attn.smem<64x64xbf16, swizzle = 128>
+    // CHECK: attn.tile.iota 0
+    %row = attn.tile.iota 0 : tensor<64xi32, #attn.layout<fragment>>
+    // CHECK: attn.tile.mask %{{.+}} below %{{.+}}
+    %below = attn.tile.mask %s below %row : tensor<64x64xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.mask %{{.+}} from %{{.+}} below %{{.+}}
+    %band = attn.tile.mask %s from %row below %row : tensor<64x64xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.reduce max %{{.+}}
+    %max = attn.tile.reduce max %s : tensor<64x64xf32, #attn.layout<fragment>>
+        to tensor<64xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.broadcast %{{.+}}
+    %maxes = attn.tile.broadcast %max : tensor<64xf32, #attn.layout<fragment>>
+        to tensor<64x64xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.slice %{{.+}}[32]
+    %right = attn.tile.slice %s[32] : tensor<64x64xf32, #attn.layout<fragment>>
+        to tensor<64x32xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.reduce add %{{.+}}, %{{.+}}
+    %sums = attn.tile.reduce add %s, %right : tensor<64x64xf32, #attn.layout<fragment>> to tensor<64x32xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.concat %{{.+}}, %{{.+}}
+    %twice = attn.tile.concat %right, %right
+        : tensor<64x32xf32, #attn.layout<fragment>>, tensor<64x32xf32, #attn.layout<fragment>>
+        to tensor<64x64xf32, #attn.layout<fragment>>
+    %grew = arith.cmpf ogt, %max, %max : tensor<64xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.any %{{.+}}
+    %any = attn.tile.any %grew : tensor<64xi1, #attn.layout<fragment>>
+    // CHECK: attn.tile.map %{{.+}}
+    %scaled = attn.tile.map %max : tensor<64xf32, #attn.layout<fragment>>
+        to tensor<64xf32, #attn.layout<fragment>> {
+    ^bb0(%element: f32):
+      %product = arith.mulf %element, %scale : f32
+      // CHECK: attn.yield %{{.+}}
+      attn.yield %product : f32
+    }
+    // CHECK: attn.rounded add down %{{.+}}, %{{.+}}
+    %floor = attn.rounded add down %s, %maxes : tensor<64x64xf32, #attn.layout<fragment>>
+    // CHECK: attn.exp2_polynomial %{{.+}}
+    %powers = attn.exp2_polynomial %s : tensor<64x64xf32, #attn.layout<fragment>>
+    // CHECK: attn.tile.scatter %{{.+}}, %{{.+}}[%{{.+}}, %c0
+    attn.tile.scatter %s, %out[%row, %c0 : tensor<64xi32, #attn.layout<fragment>>, index]
+        : tensor<64x64xf32, #attn.layout<fragment>>, memref<?x64xf32>
+  }
+}
+
+// CHECK-LABEL: attn.kernel @greet(%{{.+}}: index) target = sm_90a
+attn.kernel @greet(%n: index) target = sm_90a {
+  // CHECK: %warp = attn.role "warp" warps = 1
+  %warp = attn.role "warp" warps = 1
+  // CHECK: attn.on %warp
+  attn.on %warp {
+    // CHECK: attn.print "hello", %{{.+}}
+    attn.print "hello", %n : index
+  }
+}
+
+func.func @plan(%n: index) {
+  // CHECK: attn.sm_count
+  %sms = attn.sm_count
+  // CHECK: attn.workspace(%{{.+}}) : memref<?x64xf32>
+  %partial = attn.workspace(%n) : memref<?x64xf32>
+  // CHECK: attn.launch @greet(%{{.+}}) grid(%{{.+}}) : index
+  attn.launch @greet(%n) grid(%sms) : index
+  // CHECK: attn.launch dependent @pair() grid(%{{.+}}, %{{.+}}, %{{.+}})
+  attn.launch dependent @pair() grid(%n, %n, %n)
+  return
+}
+
+func.func @on_tensors(%q: tensor<?x?x8x64xf16>, %k: tensor<?x?x2x64xf16>, %v: tensor<?x?x2x64xf16>,
+                      %init: tensor<?x?x8x64xf16>, %scale: f32, %window: i32) {
+  // CHECK: attn.attention ins(%{{.+}}, %{{.+}}, %{{.+}}{{.*}}) outs(%{{.+}}{{.*}}) scale(%{{.+}}) window_left(%{{.+}}) mask
+  %out = attn.attention
+      ins(%q, %k, %v : tensor<?x?x8x64xf16>, tensor<?x?x2x64xf16>, tensor<?x?x2x64xf16>)
+      outs(%init : tensor<?x?x8x64xf16>) scale(%scale) window_left(%window)
+      mask {
+      ^bb0(%batch: i32, %head: i32, %query: i32, %key: i32):
+        %visible = arith.cmpi ne, %query, %key : i32
+        // CHECK: attn.yield %{{.+}}
+        attn.yield %visible : i1
+      } attributes {causal} -> tensor<?x?x8x64xf16>
+  return
+}
+
+func.func @on_memrefs(%q: memref<?x8x64xf16>, %cache: memref<?x16x2x64xf8E4M3FN>, %lse: memref<8x?xf32>,
+                      %lengths: memref<?xi32>, %pages: memref<?x?xi32>, %sinks: memref<8xf32>,
+                      %descale: memref<?x2xf32>, %x: f32, %n: i32) {
+  // CHECK: attn.attention ins(%{{.+}}, %{{.+}}, %{{.+}}{{.*}}) outs(%{{.+}}, %{{.+}}{{.*}}) scale(%{{.+}}) cu_seqlens_q(%{{.+}}{{.*}}) seqlens_k(%{{.+}}{{.*}}) page_table(%{{.+}}{{.*}}) window_right(%{{.+}}) softcap(%{{.+}}) sinks(%{{.+}}{{.*}}) q_descale(%{{.+}}{{.*}}) k_descale(%{{.+}}{{.*}}) v_descale(%{{.+}}{{.*}}) num_splits(%{{.+}}) max_seqlen_q(%{{.+}}) max_seqlen_k(%{{.+}}) score
+  attn.attention
+      ins(%q, %cache, %cache : memref<?x8x64xf16>, memref<?x16x2x64xf8E4M3FN>, memref<?x16x2x64xf8E4M3FN>)
+      outs(%q, %lse : memref<?x8x64xf16>, memref<8x?xf32>) scale(%x)
+      cu_seqlens_q(%lengths : memref<?xi32>) seqlens_k(%lengths : memref<?xi32>)
+      page_table(%pages : memref<?x?xi32>) window_right(%n) softcap(%x) sinks(%sinks : memref<8xf32>)
+      q_descale(%x : f32) k_descale(%descale : memref<?x2xf32>) v_descale(%x : f32)
+      num_splits(%n) max_seqlen_q(%n) max_seqlen_k(%n)
+      score {
+      ^bb0(%score: f32, %batch: i32, %head: i32, %query: i32, %key: i32):
+        // CHECK: attn.yield %{{.+}}
+        attn.yield %score : f32
+      } attributes {top_left, value_in_key}
+  return
+}
