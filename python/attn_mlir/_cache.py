@@ -8,6 +8,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+_MAX_BYTES = 2 << 30
+_SUFFIX = ".kernel"
+
 
 def directory() -> Path:
     if chosen := os.environ.get("ATTN_CACHE_DIR"):
@@ -29,7 +32,7 @@ def _hash_file(path: Path, size: int, modified: int) -> bytes:
 def fetch(key_parts: Iterable[bytes], produce: Callable[[], bytes]) -> bytes:
     """The entry under the key. Of the processes that miss it at once, one calls `produce`."""
     key = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in key_parts))
-    path = directory() / key.hexdigest()
+    path = directory() / (key.hexdigest() + _SUFFIX)
     if (payload := _read(path)) is not None:
         return payload
     with _locked(path.with_suffix(".lock")):
@@ -39,7 +42,19 @@ def fetch(key_parts: Iterable[bytes], produce: Callable[[], bytes]) -> bytes:
                 draft = path.with_suffix(".draft")
                 draft.write_bytes(_checksum(path, payload) + payload)
                 draft.replace(path)
+                _prune(path.parent)
         return payload
+
+
+def _prune(folder: Path) -> None:
+    """Removes the oldest entries that exceed the limit. Other people's files are left alone."""
+    entries = [(entry.stat(), entry) for entry in folder.glob("[0-9a-f]" * 64 + _SUFFIX)]
+    total = 0
+    for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime_ns):
+        total += status.st_size
+        if total > _MAX_BYTES:
+            entry.unlink(missing_ok=True)
+            entry.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

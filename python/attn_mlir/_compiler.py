@@ -1,7 +1,9 @@
 """Runs fa-compile, through the on-disk cache."""
 
 import base64
+import hashlib
 import json
+import os
 import subprocess
 import tempfile
 import warnings
@@ -49,7 +51,16 @@ def build(source: Source, *, assemble: bool) -> Artifacts:
     manifest, ptx, output, diagnostics = map(base64.b64decode, json.loads(entry))
     if diagnostics:
         warnings.warn(diagnostics.decode(errors="replace"), RuntimeWarning, stacklevel=2)
+    if folder := os.environ.get("ATTN_DUMP_DIR"):
+        _dump(Path(folder), source, manifest, ptx)
     return Artifacts(manifest, ptx, output if assemble else b"")
+
+
+def _dump(folder: Path, source: Source, manifest: bytes, ptx: bytes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = f"{source.target or 'kernel'}-{hashlib.sha256(source.ir + ptx).hexdigest()[:8]}"
+    for suffix, contents in (("mlir", source.ir), ("json", manifest), ("ptx", ptx)):
+        (folder / f"{stem}.{suffix}").write_bytes(contents)
 
 
 def _run_compiler(programs: list[Path], options: list[str], ir: bytes) -> list[bytes]:

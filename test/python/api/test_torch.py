@@ -1,0 +1,139 @@
+"""`attention` among PyTorch's machinery, and as a drop-in for its own attention."""
+
+import pytest
+
+import attn_mlir
+from attn_mlir import UnsupportedError
+
+pytestmark = pytest.mark.full
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture
+def normal(device):
+    torch.manual_seed(0)
+    torch._dynamo.reset()
+    return lambda *shape: torch.randn(shape, dtype=torch.float16, device=device)
+
+
+def assert_sdpa_agrees(*tensors, **options):
+    got = attn_mlir.scaled_dot_product_attention(*tensors, **options)
+    exact = [x.cpu().double() if x.is_floating_point() else x.cpu() for x in tensors]
+    want = torch.nn.functional.scaled_dot_product_attention(*exact, **options)
+    assert (got.dtype, got.device) == (tensors[0].dtype, tensors[0].device)
+    torch.testing.assert_close(got.cpu().double(), want, rtol=3e-3, atol=3e-3)
+
+
+def test_sdpa_shapes(normal):
+    q, k, v = normal(2, 4, 70, 64), normal(2, 4, 150, 64), normal(2, 4, 150, 64)
+    assert_sdpa_agrees(q, k, v)
+    assert_sdpa_agrees(q, k, v, is_causal=True, scale=0.2)
+    assert_sdpa_agrees(q, k[:, :2], v[:, :2], enable_gqa=True)
+    assert_sdpa_agrees(q, k[:1, :1], v[:1, :1])
+    assert_sdpa_agrees(q[0], k[0], v[0])
+    assert_sdpa_agrees(q[0, 0], k[0, 0], v[0, 0])
+    assert_sdpa_agrees(normal(3, 2, 4, 5, 64), k, v)
+    assert_sdpa_agrees(q[..., :20], k[..., :20], v[..., :5])
+    with pytest.raises(ValueError, match="enable_gqa"):
+        attn_mlir.scaled_dot_product_attention(q, k[:, :2], v[:, :2])
+
+
+@pytest.mark.parametrize("shape", [(70, 150), (2, 1, 1, 150), (4, 70, 1), (2, 4, 70, 150)])
+def test_sdpa_masks(shape, normal):
+    q, k, v = normal(2, 4, 70, 64), normal(2, 4, 150, 64), normal(2, 4, 150, 64)
+    bias = normal(*shape).float()
+    assert_sdpa_agrees(q, k, v, bias > 0)
+    assert_sdpa_agrees(q, k, v, bias)
+    for hidden in (-torch.inf, torch.finfo(torch.float32).min, -1e30):
+        assert_sdpa_agrees(q, k, v, bias.masked_fill(bias < 0.5, hidden))
+    with pytest.raises(ValueError, match="'attn_mask' must broadcast"):
+        attn_mlir.scaled_dot_product_attention(q, k[:, :, :9], v[:, :, :9], normal(7, 9))
+
+
+def test_sdpa_follows_autocast(normal, device):
+    q = normal(1, 4, 70, 64)
+    with torch.autocast(device, torch.float16):
+        cast = attn_mlir.scaled_dot_product_attention(q.float(), q.float(), q.float() + 0)
+    assert torch.equal(cast, attn_mlir.scaled_dot_product_attention(q, q.clone(), q.clone()))
+
+
+def test_dropout_is_refused(normal):
+    q = normal(1, 4, 70, 64)
+    with pytest.raises(UnsupportedError, match="dropout"):
+        attn_mlir.scaled_dot_product_attention(q, q, q, dropout_p=0.1)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("learned", range(4))
+def test_a_gradient_is_refused(learned, compiled, normal):
+    def layer(q, k, v, sinks):
+        return attn_mlir.attention(q, k, v, sinks=sinks) + q
+
+    tensors = [*(normal(1, 70, 4, 64) for _ in "qkv"), normal(4).float()]
+    want = layer(*tensors)
+    tensors[learned].requires_grad_()
+    out = (torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer)(
+        *tensors
+    )
+    assert torch.equal(out, want)
+    with pytest.raises(UnsupportedError, match="no gradient"):
+        out.sum().backward()
+
+
+def test_a_tangent_is_refused(normal):
+    q = normal(1, 70, 4, 64)
+    with pytest.raises(UnsupportedError, match="no gradient"):
+        torch.func.jvp(lambda x: attn_mlir.attention(x, q, q), (q,), (q,))
+
+
+def test_autograd_notices_a_write_to_out(normal):
+    q, k, v, out = (normal(1, 70, 4, 64) for _ in range(4))
+    product = normal(1).requires_grad_() * out
+    attn_mlir.attention(q, k, v, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+
+
+def test_compile_whole_graph(normal):
+    def layer(qkv, documents, window, factor, out):
+        q, k, v = (qkv * 2).unbind(2)
+        _, lse = attn_mlir.attention(
+            *(q, k, v),
+            causal=True,
+            window=(window, 0),
+            mask_mod=lambda b, h, i, j, ids: ids[i] == ids[j],
+            score_mod=lambda s, b, h, i, j, ids: torch.where(i > j, s * factor, s),
+            aux=(documents,),
+            out=out,
+            return_lse=True,
+        )
+        return lse * 2
+
+    compiled = torch.compile(layer, fullgraph=True)
+    # Later rounds make the sizes and the window symbolic, and change a captured number.
+    for length, window, factor in (70, 20, 0.5), (150, 90, 0.5), (33, 5, 0.5), (33, 5, 0.25):
+        qkv = normal(2, length, 3, 4, 64)
+        documents = torch.arange(length, device=qkv.device) // 25
+        got, want = normal(2, 2, length, 4, 64)
+        arguments = qkv, documents, window, factor
+        assert torch.equal(compiled(*arguments, got.detach()), layer(*arguments, want))
+        assert torch.equal(got, want)
+
+
+def test_compile_sdpa(normal):
+    q, k, v, mask = normal(2, 4, 70, 64), normal(2, 4, 90, 64), normal(2, 4, 90, 64), normal(70, 90)
+    compiled = torch.compile(attn_mlir.scaled_dot_product_attention, fullgraph=True, dynamic=True)
+    for given in (None, mask > 0, mask.float()):
+        want = attn_mlir.scaled_dot_product_attention(q, k, v, given)
+        assert torch.equal(compiled(q, k, v, given), want)
+
+
+def test_export(normal):
+    class Layer(torch.nn.Module):
+        def forward(self, q, k, v):
+            return attn_mlir.attention(q, k, v, causal=True)
+
+    program = torch.export.export(Layer(), tuple(normal(1, 70, 4, 64) for _ in "qkv"))
+    assert "attn_mlir.attention" in str(program.graph)
+    others = [normal(1, 70, 4, 64) for _ in "qkv"]
+    assert torch.equal(program.module()(*others), Layer()(*others))

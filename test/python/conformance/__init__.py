@@ -1,0 +1,1 @@
+"""Holds `attn_mlir.attention` against a float64 reference."""
