@@ -5,7 +5,6 @@ project(attn VERSION 0.1.0 LANGUAGES C CXX)
 option(ATTN_BUILD_COMPILER "Build the MLIR dialect and its tools" ON)
 option(ATTN_BUILD_RUNTIME "Build the runtime and the emulator" ON)
 option(ATTN_BUILD_TESTS "Build the unit tests" ON)
-option(ATTN_STATIC_LLVM "Link LLVM and MLIR statically, as the wheel does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -21,6 +21,9 @@ target_compile_options(AttnPrecompiled PRIVATE
 # The header records the checkout's path. So it is never cached itself, and its
 # users are cached by a checksum of what it holds (pch_external_checksum).
 set_target_properties(AttnPrecompiled PROPERTIES CXX_COMPILER_LAUNCHER "")
+if(CMAKE_CXX_COMPILER_LAUNCHER) # CMake's own flags add a path that ccache keeps.
+  set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
              ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
 file(SHA256 ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h checksum)

@@ -6,7 +6,8 @@ Each NAME=VALUE sets an argument of the function:
   q=q.npy  k=layer0.safetensors      a file; floats are rounded to the argument's dtype
   q=random:2x256x8x128  b=ones       random, zeros, ones or iota, with an optional shape
 
-Float inputs that are not set are random, float scalars are 1, and outputs start as NaN.
+Float inputs that are not set are random, float scalars are 1, and outputs start as NaN,
+with the shape of the first argument that is declared alike.
 Exit status: 1 for bad input or a failed --expect, 2 for unsupported input, 3 for a kernel fault.
 """
 
@@ -94,7 +95,9 @@ def _make_values(specs: Mapping[str, Any], options: argparse.Namespace) -> Value
         elif name in stored:
             value = stored[name]
         elif spec.get("written"):
-            value = _arrays.host_empty(_values.default_shape(spec, options.size), dtype)
+            twins = (x.shape for n, x in values.items() if specs[n].get("shape") == spec["shape"])
+            shape = next(twins, _values.default_shape(spec, options.size))
+            value = _arrays.host_empty(shape, dtype)
         elif "float" in dtype:
             default = "random" if spec["kind"] == "tensor" else "1"
             value = _values.parse(spec, default, options.size, rng)

@@ -18,6 +18,7 @@ from ._kernel import NUMPY_DTYPES
 _SAFETENSORS_DTYPES = {name.upper(): dtype for name, dtype in NUMPY_DTYPES.items()} | {
     "BOOL": "bool",
     "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 
