@@ -4,4 +4,5 @@ attn_library(AttnTarget
   PlanLaunches.cpp
   PlanValues.cpp
   Ptx.cpp
+  Report.cpp
   LINK AttnDialect)

@@ -21,12 +21,20 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// The lowering has already unrolled and vectorised, and ptxas schedules. What
-/// is left is to promote cursors, and to fold and hoist address arithmetic.
+/// The lowering has already unrolled and vectorised, and the kernel's author
+/// has chosen which work lies between which waits. So nothing here moves code:
+/// it promotes cursors and folds address arithmetic.
 constexpr const char *kLLVMPasses =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
-    "loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,"
-    "adce,simplifycfg)";
+    "early-cse,adce,simplifycfg)";
+
+/// Settings that LLVM offers only as command-line options.
+constexpr std::pair<StringRef, bool> kLLVMSwitches[] = {
+    // A shared-memory address then takes one register rather than two.
+    {"nvptx-short-ptr", true},
+    {"instcombine-code-sinking", false},
+    {"disable-machine-sink", true},
+    {"disable-early-taildup", true}};
 
 /// 8.8 is the first version with sm_103a and the three-input maximum.
 constexpr const char *kPtxVersion = "+ptx88";
@@ -42,10 +50,10 @@ static const llvm::Target *initializeBackend(const llvm::Triple &triple) {
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
-  // A shared-memory address then takes one register rather than two.
-  static_cast<llvm::cl::opt<bool> *>(
-      llvm::cl::getRegisteredOptions().lookup("nvptx-short-ptr"))
-      ->setValue(true);
+  for (auto [name, value] : kLLVMSwitches)
+    static_cast<llvm::cl::opt<bool> *>(
+        llvm::cl::getRegisteredOptions().lookup(name))
+        ->setValue(value);
   std::string error;
   return llvm::TargetRegistry::lookupTarget(triple, error);
 }

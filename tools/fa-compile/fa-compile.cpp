@@ -1,7 +1,8 @@
 //===- fa-compile.cpp - From attention or kernels to PTX and cubin --------===//
 
 #include "attn/Pipeline.h"
-#include "attn/Target/Target.h"
+#include "attn/Target/Report.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/FileUtilities.h"
@@ -14,7 +15,16 @@ using namespace mlir::attn;
 namespace cl = llvm::cl;
 
 namespace {
-enum class Form : uint8_t { Kernel, NVVM, Manifest, LLVM, PTX, Cubin, SASS };
+enum class Form : uint8_t {
+  Kernel,
+  NVVM,
+  Manifest,
+  LLVM,
+  PTX,
+  Cubin,
+  SASS,
+  Report
+};
 
 struct Options {
   cl::OptionCategory category{"fa-compile options"};
@@ -42,6 +52,10 @@ struct Options {
                                 cl::desc("Also write the manifest")};
   cl::opt<std::string> ptx{"ptx", cl::cat(category), cl::value_desc("file"),
                            cl::desc("Also write the PTX")};
+  cl::opt<std::string> report{
+      "report", cl::cat(category), cl::value_desc("file"),
+      cl::desc("Also write an HTML page of each kernel's memory, roles, "
+               "pipelines, registers and protocol verdict")};
   cl::opt<std::string> ptxas{
       "ptxas", cl::cat(category), cl::value_desc("program"),
       cl::desc("The assembler (default: ATTN_PTXAS, or the one on PATH)")};
@@ -59,6 +73,7 @@ public:
             options.output.empty() ? "-" : options.output.c_str());
     request(Form::Manifest, options.manifest);
     request(Form::PTX, options.ptx);
+    request(Form::Report, options.report);
   }
 
   LogicalResult run(llvm::SourceMgr &sources);
@@ -77,8 +92,11 @@ private:
   bool wants(Form form) const {
     return llvm::any_of(outputs, [&](auto &out) { return out.form == form; });
   }
+  /// The report shows whatever the other outputs have needed.
   bool isDone() const {
-    return llvm::all_of(outputs, [](auto &out) { return bool(out.contents); });
+    return llvm::all_of(outputs, [](const Output &out) {
+      return out.contents || out.form == Form::Report;
+    });
   }
   void provide(Form form, StringRef contents) {
     for (Output &output : outputs)
@@ -94,11 +112,17 @@ private:
                           function_ref<void(OpPassManager &)> build);
   LogicalResult compile(ModuleOp module);
   LogicalResult generateCode(ModuleOp module);
+  void provideReport();
   LogicalResult writeOutputs();
 
   const Options &options;
   MLIRContext &context;
   SmallVector<Output> outputs;
+
+  // For the report. Kernels keep their order as they are lowered.
+  OwningOpRef<ModuleOp> expanded;
+  SmallVector<KernelUsage> usage;
+  SmallVector<std::string> warnings;
 };
 } // namespace
 
@@ -139,7 +163,9 @@ LogicalResult Compilation::compile(ModuleOp module) {
       })))
     return failure();
   providePrinted(Form::Kernel, module);
-  if (isDone())
+  if (wants(Form::Report))
+    expanded = module.clone();
+  else if (isDone())
     return success();
 
   if (failed(runPasses(module, buildLoweringPipeline)))
@@ -175,6 +201,9 @@ LogicalResult Compilation::generateCode(ModuleOp module) {
   if (failed(cubin))
     return failure();
   provide(Form::Cubin, cubin->bytes);
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (!function.isExternal())
+      usage.push_back(cubin->kernels.lookup(function.getName()));
   if (!wants(Form::SASS))
     return success();
 
@@ -182,6 +211,16 @@ LogicalResult Compilation::generateCode(ModuleOp module) {
   if (succeeded(sass))
     provide(Form::SASS, *sass);
   return sass;
+}
+
+void Compilation::provideReport() {
+  SmallVector<KernelReport> kernels;
+  for (auto [number, kernel] : llvm::enumerate(expanded->getOps<KernelOp>())) {
+    kernels.push_back({kernel, {}});
+    if (number < usage.size())
+      kernels.back().usage = usage[number];
+  }
+  provide(Form::Report, writeReport(options.input, kernels, warnings));
 }
 
 LogicalResult Compilation::writeOutputs() {
@@ -220,7 +259,16 @@ LogicalResult Compilation::run(llvm::SourceMgr &sources) {
     return failure();
   sources.AddNewSourceBuffer(std::move(input), SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  return failure(!module || failed(compile(*module)) || failed(writeOutputs()));
+  ScopedDiagnosticHandler recorder(&context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+      warnings.push_back(diagnostic.str());
+    return failure();
+  });
+  if (!module || failed(compile(*module)))
+    return failure();
+  if (expanded)
+    provideReport();
+  return writeOutputs();
 }
 
 int main(int argc, char **argv) {

@@ -1,0 +1,26 @@
+//===- Report.h - One HTML page that shows what kernels are made of -------===//
+
+#ifndef ATTN_TARGET_REPORT_H
+#define ATTN_TARGET_REPORT_H
+
+#include "attn/Dialect/IR/Attn.h"
+#include "attn/Target/Target.h"
+
+namespace mlir::attn {
+
+struct KernelReport {
+  /// As it was before it was lowered. Its storage fits.
+  KernelOp kernel;
+  /// What the protocol checker found, a sentence at a time.
+  SmallVector<std::string> verdict;
+  /// Absent if the kernel was not assembled.
+  std::optional<KernelUsage> usage;
+};
+
+/// The page needs no other file and runs no script.
+std::string writeReport(StringRef title, ArrayRef<KernelReport> kernels,
+                        ArrayRef<std::string> warnings);
+
+} // namespace mlir::attn
+
+#endif // ATTN_TARGET_REPORT_H
