@@ -1,6 +1,5 @@
 """The suites that the emulator runs, on a real GPU; and streams, graphs and memory."""
 
-import ctypes.util
 import threading
 
 import numpy as np
@@ -8,22 +7,17 @@ import pytest
 from ml_dtypes import float8_e4m3fn as e4m3
 
 import attn_mlir
+from api.test_tracing import (  # noqa: F401
+    test_aux_is_never_read_out_of_bounds,
+    test_every_kind_of_aux,
+    test_random_arithmetic_in_a_kernel,
+)
 from conformance import inputs, judge, mixes
+from conformance.test_cases import test_case, test_every_layer_of_gpt2  # noqa: F401
+from conformance.test_contract import *  # noqa: F403
 
-if not ctypes.util.find_library("cuda"):
-    pytest.skip("there is no NVIDIA driver", allow_module_level=True)
 torch = pytest.importorskip("torch")
-if not torch.cuda.is_available():
-    pytest.skip("there is no GPU", allow_module_level=True)
-
-from api.test_torch import *  # noqa: E402, F403
-from api.test_tracing import *  # noqa: E402, F403
-from api.test_transformers import *  # noqa: E402, F403
-from conformance.test_cases import *  # noqa: E402, F403
-from conformance.test_contract import *  # noqa: E402, F403
-
-# These need no GPU, and `test_mixes` covers more.
-del test_random_arithmetic, test_a_changed_closure_is_seen, test_mix  # noqa: F821
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 @pytest.mark.full
