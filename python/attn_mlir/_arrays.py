@@ -145,7 +145,7 @@ def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:
         return host_empty(shape, dtype)
     torch = sys.modules["torch"]
     if like.is_cuda:
-        return like.new_empty(shape, dtype=getattr(torch, dtype))
+        return like.new_empty(size=shape, dtype=getattr(torch, dtype))
     if 0 in shape:
         return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
     raw = host_empty(shape, dtype).view(np.uint8)

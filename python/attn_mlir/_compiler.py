@@ -1,10 +1,12 @@
 """Runs fa-compile, through the on-disk cache."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -77,3 +79,10 @@ def _run_compiler(programs: list[Path], options: list[str], ir: bytes) -> list[b
                 raise _EXIT_CODES[result.returncode](message)
             raise RuntimeError(f"{compiler} ended with status {result.returncode}:\n{message}")
         return [manifest.read_bytes(), ptx.read_bytes(), output.read_bytes(), diagnostics]
+
+
+def main() -> None:
+    """The wheel's `fa-compile` command: the packaged compiler, with pip's ptxas."""
+    with contextlib.suppress(FileNotFoundError):
+        os.environ["ATTN_PTXAS"] = str(_native.ptxas_path())
+    os.execv(_native.compiler_path(), ["fa-compile", *sys.argv[1:]])

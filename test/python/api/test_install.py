@@ -32,7 +32,9 @@ def install_and_use(requirement, folder):
     alone = dict(cwd=folder, env=dict(PATH=str(scripts), HOME=str(folder)))
     mean, path, magic = run("python", "-c", USER, **alone).split()
     assert (mean, magic) == ("3.0", "b'ELF'")
-    assert "not finite" not in run("fa-run", "example.mlir", "--target=sm_90a", **alone)
+    assert "not finite" not in run("fa-run", "example.mlir", "--size=9", **alone)
+    run("fa-compile", "example.mlir", "--target=sm_90a", "--emit=cubin", "-o", "k.cubin", **alone)
+    assert (folder / "k.cubin").read_bytes().startswith(b"\x7fELF")
     for binary in ("bin/fa-compile", "lib/libattn_runtime.so"):
         libraries = run("ldd", Path(path).parent / binary)
         assert "LLVM" not in libraries
