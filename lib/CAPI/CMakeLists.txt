@@ -1,4 +1,5 @@
 add_library(attn_runtime SHARED
+  Emulator.cpp
   Runtime.cpp
   Status.cpp
 )

@@ -1,6 +1,7 @@
 """Attention kernels for NVIDIA SM100 and SM90, compiled through MLIR."""
 
 from ._attention import attention, merge
+from ._emulator import TensorMap, emulate
 from ._errors import CompileError, KernelFault, UnsupportedError
 from ._kernel import Kernel, compile
 from ._sdpa import register_transformers, scaled_dot_product_attention
@@ -9,9 +10,11 @@ __all__ = [
     "CompileError",
     "Kernel",
     "KernelFault",
+    "TensorMap",
     "UnsupportedError",
     "attention",
     "compile",
+    "emulate",
     "merge",
     "register_transformers",
     "scaled_dot_product_attention",

@@ -6,6 +6,11 @@ class KernelFault(RuntimeError):
 
     __module__ = "attn_mlir"
 
+    @property
+    def kind(self) -> str:
+        """The word that starts the report, such as "race" or "deadlock"."""
+        return str(self).partition(":")[0]
+
 
 class UnsupportedError(NotImplementedError):
     """The input is valid, but cannot be compiled, emulated or run here."""

@@ -1,0 +1,424 @@
+//===- BulkCopy.cpp - Bulk and tensor copies (TMA) ------------------------===//
+
+#include "Instructions/Instructions.h"
+
+#include "Machine/Memory.h"
+#include "Machine/TensorMap.h"
+
+#include <cstring>
+
+namespace attn::emulator {
+
+constexpr uint32_t chunkBytes = 16;
+constexpr uint32_t tensorAlignment = 128;
+/// What a load gives for each half word out of bounds, if not zero.
+constexpr uint16_t fillNaN = 0x7ff7;
+
+namespace {
+
+/// The bytes of one copy, before any swizzle.
+struct Staging {
+  explicit Staging(size_t size, uint32_t swizzle = 0)
+      : data(size), undefined(size), swizzle(swizzle) {}
+
+  void readShared(Access &access, const Location &from);
+  void writeShared(Access &access, const Location &to) const;
+
+  std::vector<std::byte> data, undefined;
+  uint32_t swizzle;
+};
+
+/// The part of a tensor that one copy covers.
+class Box {
+public:
+  Box(const Step &step, const Address &mapAddress, const Values &coordinates);
+
+  /// Calls `function` for each run of elements inside the tensor, with its
+  /// place in the box, its address and its size.
+  void forEachRun(
+      llvm::function_ref<void(size_t, uint64_t, uint32_t)> function) const;
+
+  TensorMap map;
+  std::array<int64_t, maxRank> corner = {};
+  std::array<uint32_t, maxRank> counts = {};
+  uint32_t elementBytes;
+  uint64_t bytes;
+};
+
+/// The operands of a copy into shared memory.
+struct Destination {
+  void receive(Step &step, uint32_t alignment, const Staging &staging) const;
+
+  Address data, barrier;
+  Value ctaMask;
+  bool toAllCtas = false;
+  bool inPairs = false;
+};
+
+} // namespace
+
+void Staging::readShared(Access &access, const Location &from) {
+  for (uint32_t i = 0; i < data.size(); i += chunkBytes) {
+    uint32_t offset = emulator::swizzle(from.offset + i, swizzle);
+    access.shared(*from.cta, offset, chunkBytes);
+    std::memcpy(&data[i], &from.cta->shared[offset], chunkBytes);
+    std::memcpy(&undefined[i], &from.cta->undefined[offset], chunkBytes);
+  }
+}
+
+void Staging::writeShared(Access &access, const Location &to) const {
+  for (uint32_t i = 0; i < data.size(); i += chunkBytes) {
+    uint32_t offset = emulator::swizzle(to.offset + i, swizzle);
+    access.shared(*to.cta, offset, chunkBytes);
+    std::memcpy(&to.cta->shared[offset], &data[i], chunkBytes);
+    std::memcpy(&to.cta->undefined[offset], &undefined[i], chunkBytes);
+  }
+}
+
+Box::Box(const Step &step, const Address &mapAddress, const Values &coordinates)
+    : map(TensorMap::decode(locate(step, firstLane(step.lanes), mapAddress,
+                                   {sizeof(TensorMap), 64})
+                                .data)),
+      elementBytes(map.elementType().bytes), bytes(elementBytes) {
+  if (map.rank != coordinates.size())
+    fault(Fault::IllegalInstruction,
+          "the copy has {} coordinates, but its tensor map has {} dimensions",
+          coordinates.size(), unsigned(map.rank));
+  for (unsigned i = 0; i < map.rank; ++i) {
+    corner[i] = int32_t(step.get(coordinates[i], firstLane(step.lanes)));
+    counts[i] = llvm::divideCeil(map.box[i], i == 0 ? 1 : map.steps[i]);
+    bytes *= counts[i];
+  }
+  if (bytes > maxSharedBytes)
+    fault(Fault::OutOfBounds, "a box of {} bytes cannot fit in shared memory",
+          bytes);
+  if (corner[0] * elementBytes % chunkBytes != 0)
+    fault(Fault::Misaligned,
+          "the box starts {} bytes into its rows, which is no multiple of 16",
+          corner[0] * elementBytes);
+  if (map.swizzle > map.box[0] * elementBytes)
+    unsupported(
+        "a box whose rows ({} bytes) are narrower than its swizzle ({}) "
+        "is not supported",
+        map.box[0] * elementBytes, unsigned(map.swizzle));
+}
+
+void Box::forEachRun(
+    llvm::function_ref<void(size_t, uint64_t, uint32_t)> function) const {
+  int64_t begin = std::max<int64_t>(corner[0], 0);
+  int64_t end = std::min(corner[0] + counts[0], int64_t(map.sizes[0]));
+  uint32_t rowBytes = counts[0] * elementBytes;
+  for (uint32_t row = 0; begin < end && row < bytes / rowBytes; ++row) {
+    uint64_t address = map.address + begin * elementBytes;
+    bool inside = true;
+    for (uint32_t i = 1, rest = row; i < map.rank; rest /= counts[i++]) {
+      uint64_t index = corner[i] + int64_t(rest % counts[i]) * map.steps[i];
+      inside &= index < map.sizes[i];
+      address += index * map.strides[i - 1];
+    }
+    if (inside)
+      function(size_t(row) * rowBytes + (begin - corner[0]) * elementBytes,
+               address, (end - begin) * elementBytes);
+  }
+}
+
+void Destination::receive(Step &step, uint32_t alignment,
+                          const Staging &staging) const {
+  unsigned lane = firstLane(step.lanes);
+  Extent extent{staging.data.size(), alignment, true};
+  Location named = locateShared(step, lane, data, extent);
+  Mbarrier &namedBarrier = findBarrier(step, lane, barrier);
+  bool multicasts = ctaMask || toAllCtas;
+  uint32_t ranks = 1U << named.cta->rank;
+  if (multicasts)
+    ranks =
+        ctaMask ? step.get(ctaMask, lane) : lowBits(step.cluster.ctas.size());
+  else if ((namedBarrier.cta.rank ^ named.cta->rank) > (inPairs ? 1U : 0U))
+    fault(Fault::Barrier, "a copy into CTA {} cannot signal {}",
+          named.cta->rank, namedBarrier.name());
+
+  step.traced[1] = sharedAddress(named.cta->rank, named.offset);
+  step.traced[2] = extent.size;
+  Signal signal = makeSignal(step, Ordering::ReleaseAcquire);
+  for (unsigned rank : SetBits(ranks)) {
+    Location to = locateShared(step, lane, rank, named.offset, extent);
+    unsigned signalled =
+        inPairs ? (rank & ~1U) | (namedBarrier.cta.rank & 1) : rank;
+    Mbarrier &target = Mbarrier::find(
+        step, lane, reachCta(step, lane, signalled), namedBarrier.offset);
+    Tick done = target.startCopy(step, signal, extent.size);
+    Access access(step, Unit::BulkCopy, Mode::Write, target.fact, done);
+    staging.writeShared(access, to);
+  }
+}
+
+static uint32_t bulkFact(Step &step, unsigned lane) {
+  uint32_t &fact = step.warp.queues[lane].bulkFact;
+  return fact != 0 ? fact : fact = step.cluster.newFact();
+}
+
+static void readForStore(Step &step, const Address &source, uint32_t alignment,
+                         Staging &staging) {
+  unsigned lane = firstLane(step.lanes);
+  Access access(step, Unit::BulkCopy, Mode::Read, bulkFact(step, lane),
+                step.warp.order.now());
+  Location from =
+      locateShared(step, lane, source, {staging.data.size(), alignment});
+  staging.readShared(access, from);
+  step.traced = {0, sharedAddress(from.cta->rank, from.offset),
+                 staging.data.size()};
+}
+
+static void writeGlobal(Step &step, const Staging &staging, size_t offset,
+                        uint64_t address, uint32_t size,
+                        std::optional<Reduction> reduction, Type type) {
+  std::byte *to = locate(step, firstLane(step.lanes), Space::Global, address,
+                         {size, chunkBytes, true})
+                      .data;
+  const std::byte *undefined = staging.undefined.data() + offset;
+  if (const void *found = std::memchr(undefined, 0xff, size))
+    noteUndefinedOutput(
+        step, to + (static_cast<const std::byte *>(found) - undefined));
+  if (!reduction) {
+    std::copy_n(staging.data.data() + offset, size, to);
+    return;
+  }
+  std::scoped_lock lock(step.cluster.grid.atomics);
+  for (uint32_t i = 0; i < size; i += type.bytes) {
+    uint64_t old = 0, operand = 0;
+    std::memcpy(&old, to + i, type.bytes);
+    std::memcpy(&operand, &staging.data[offset + i], type.bytes);
+    uint64_t bits = reduce(*reduction, type, old, operand);
+    std::memcpy(to + i, &bits, type.bytes);
+  }
+}
+
+static uint32_t copySize(const Step &step, Value size) {
+  uint64_t bytes = step.get(size, firstLane(step.lanes));
+  if (bytes % chunkBytes != 0)
+    fault(Fault::Misaligned, "a bulk copy of {} bytes is no multiple of 16",
+          bytes);
+  if (bytes > maxSharedBytes)
+    fault(Fault::OutOfBounds, "{} bytes cannot fit in shared memory", bytes);
+  return bytes;
+}
+
+/// Takes `[map, {coordinates}]`.
+static std::pair<Address, Values> takeTensor(Decoder &decoder, unsigned rank) {
+  const Operand &operand = decoder.takeOperand();
+  Address map = decoder.address(operand, Space::Generic);
+  if (operand.elements.size() != rank)
+    invalid("the copy needs {} coordinates, but has {}", rank,
+            operand.elements.size());
+  Values coordinates;
+  for (const Operand &element : operand.elements)
+    coordinates.push_back(decoder.use(element, b32Type));
+  return {map, coordinates};
+}
+
+static void takeSignal(Decoder &decoder, Destination &destination) {
+  decoder.require({"mbarrier::complete_tx::bytes"});
+  destination.barrier = decoder.address(Space::SharedCluster);
+  if (decoder.take("multicast::cluster"))
+    destination.ctaMask = decoder.use(b16Type);
+  destination.inPairs = decoder.takeAny({"cta_group::1", "cta_group::2"}) == 1U;
+}
+
+static Handler decodeTensorLoad(Decoder &decoder, Space space, unsigned rank) {
+  Destination destination{decoder.address(space)};
+  auto [map, coordinates] = takeTensor(decoder, rank);
+  takeSignal(decoder, destination);
+  return perThread([=](Step &step) {
+    Box box(step, map, coordinates);
+    Staging staging(box.bytes, box.map.swizzle);
+    if (box.map.fillNaN != 0)
+      for (size_t i = 0; i < box.bytes; i += sizeof(fillNaN))
+        std::memcpy(&staging.data[i], &fillNaN, sizeof(fillNaN));
+    box.forEachRun([&](size_t offset, uint64_t address, uint32_t size) {
+      Location from = locate(step, firstLane(step.lanes), Space::Global,
+                             address, {size, chunkBytes});
+      std::memcpy(&staging.data[offset], from.data, size);
+    });
+    destination.receive(step, tensorAlignment, staging);
+    step.traced[2] |= uint64_t(box.map.swizzle) << 32;
+  });
+}
+
+static Handler decodeTensorStore(Decoder &decoder, unsigned rank,
+                                 std::optional<Reduction> reduction) {
+  auto [map, coordinates] = takeTensor(decoder, rank);
+  Address source = decoder.address(Space::Shared);
+  return perThread([=](Step &step) {
+    Box box(step, map, coordinates);
+    if (int64_t least = *llvm::min_element(box.corner); least < 0)
+      fault(Fault::IllegalInstruction,
+            "a tensor store cannot start at the negative coordinate {}", least);
+    Staging staging(box.bytes, box.map.swizzle);
+    readForStore(step, source, tensorAlignment, staging);
+    box.forEachRun([&](size_t offset, uint64_t address, uint32_t size) {
+      writeGlobal(step, staging, offset, address, size, reduction,
+                  box.map.elementType());
+    });
+    step.traced[2] |= uint64_t(box.map.swizzle) << 32;
+  });
+}
+
+static Handler decodeLinearLoad(Decoder &decoder, Space to, Space from) {
+  Destination destination{decoder.address(to)};
+  Address source = decoder.address(from);
+  Value size = decoder.use(b32Type);
+  takeSignal(decoder, destination);
+  return perThread([=](Step &step) {
+    unsigned lane = firstLane(step.lanes);
+    Staging staging(copySize(step, size));
+    Location location =
+        locate(step, lane, source, {staging.data.size(), chunkBytes});
+    if (location.cta) {
+      Mbarrier &barrier = findBarrier(step, lane, destination.barrier);
+      Access access(step, Unit::BulkCopy, Mode::Read, barrier.fact,
+                    barrier.tickOfPhase());
+      staging.readShared(access, location);
+    } else {
+      std::copy_n(location.data, staging.data.size(), staging.data.begin());
+    }
+    destination.receive(step, chunkBytes, staging);
+  });
+}
+
+static Handler decodeLinearStore(Decoder &decoder,
+                                 std::optional<Reduction> reduction) {
+  Type type = reduction ? decoder.takeType() : b32Type;
+  if (type.bytes > 8)
+    decoder.refuse();
+  Address target = decoder.address(Space::Global);
+  Address source = decoder.address(Space::Shared);
+  Value size = decoder.use(b32Type);
+  return perThread([=](Step &step) {
+    Staging staging(copySize(step, size));
+    readForStore(step, source, chunkBytes, staging);
+    writeGlobal(step, staging, 0, step.address(target, firstLane(step.lanes)),
+                staging.data.size(), reduction, type);
+  });
+}
+
+static void commitGroup(Step &step) {
+  Tick tick = step.warp.order.advance();
+  for (unsigned lane : SetBits(step.lanes))
+    if (Queues &queues = step.warp.queues[lane]; queues.bulkFact != 0)
+      queues.bulkCopies.commit(tick);
+}
+
+static void waitForGroups(Step &step, size_t remaining) {
+  for (unsigned lane : SetBits(step.lanes))
+    if (Queues &queues = step.warp.queues[lane]; queues.bulkFact != 0)
+      step.warp.order.learn(laneBit(lane), queues.bulkFact,
+                            queues.bulkCopies.retire(remaining));
+}
+
+static Handler decodeTransfer(Decoder &decoder) {
+  unsigned rank = 0;
+  if (decoder.take("tensor")) {
+    rank = 1 + decoder.takeOne({"1d", "2d", "3d", "4d", "5d"});
+    decoder.take("tile");
+    for (StringRef mode : {"im2col", "tile::"})
+      if (decoder.takePrefixed(mode))
+        decoder.refuse();
+  }
+  if (decoder.take("prefetch")) {
+    decoder.require({"L2", "global"});
+    if (rank != 0) {
+      takeTensor(decoder, rank);
+    } else {
+      decoder.address(Space::Global);
+      decoder.use(b32Type);
+    }
+    return doNothing();
+  }
+  std::optional<Space> to = decoder.takeSpace(), from = decoder.takeSpace();
+  if (to == Space::Global && from == Space::Shared) {
+    decoder.require({"bulk_group"});
+    std::optional<Reduction> reduction;
+    if (decoder.take("reduce"))
+      reduction = takeReduction(decoder);
+    return rank != 0 ? decodeTensorStore(decoder, rank, reduction)
+                     : decodeLinearStore(decoder, reduction);
+  }
+  if (!to || !from || (to != Space::Shared && to != Space::SharedCluster) ||
+      (from != Space::Global && (from != Space::Shared || rank != 0)))
+    decoder.refuse();
+  return rank != 0 ? decodeTensorLoad(decoder, *to, rank)
+                   : decodeLinearLoad(decoder, *to, *from);
+}
+
+Handler decodeBulkCopy(Decoder &decoder) {
+  decoder.instruction.effect = Effect::Synchronize;
+  if (decoder.take("commit_group"))
+    return commitGroup;
+  if (decoder.take("wait_group")) {
+    decoder.take("read");
+    return [remaining = decoder.immediate(0, INT32_MAX)](Step &step) {
+      waitForGroups(step, remaining);
+    };
+  }
+  bool hasPolicy = decoder.take("L2::cache_hint");
+  Handler handler = decodeTransfer(decoder);
+  if (hasPolicy)
+    decoder.use(b64Type);
+  return handler;
+}
+
+/// The answer to a request for another cluster's work.
+struct CancelResponse {
+  Dim3 firstCta;
+  uint32_t succeeded;
+};
+
+static Handler decodeTryCancel(Decoder &decoder) {
+  decoder.require({"async", "mbarrier::complete_tx::bytes"});
+  Space space = decoder.takeSpace().value_or(Space::Generic);
+  Destination destination{decoder.address(space), decoder.address(space)};
+  destination.toAllCtas = decoder.take("multicast::cluster::all");
+  decoder.kernel.cancelsClusters = true;
+  decoder.instruction.effect = Effect::Synchronize;
+  return perThread([=](Step &step) {
+    Grid &grid = step.cluster.grid;
+    CancelResponse response = {};
+    // A failure is final, so some clusters get to start by themselves.
+    step.cluster.cancelsFail |= step.cluster.random(4) == 0;
+    if (!step.cluster.cancelsFail && grid.nextCluster < grid.clusters)
+      response = {grid.ctaId(grid.nextCluster++, 0), 1};
+    Staging staging(sizeof(response));
+    std::memcpy(staging.data.data(), &response, sizeof(response));
+    destination.receive(step, chunkBytes, staging);
+  });
+}
+
+Handler decodeClusterLaunchControl(Decoder &decoder) {
+  decoder.requireTarget({"sm_1"});
+  decoder.require({"b128"});
+  if (decoder.take("try_cancel"))
+    return decodeTryCancel(decoder);
+  decoder.require({"query_cancel"});
+  constexpr unsigned statusWord = 3;
+  unsigned first = statusWord;
+  Values results;
+  if (decoder.take("is_canceled")) {
+    decoder.require({"pred"});
+    results = {decoder.def(predicateType)};
+  } else {
+    decoder.require({"b32"});
+    std::optional<unsigned> axis = decoder.takeAny(
+        {"get_first_ctaid::x", "get_first_ctaid::y", "get_first_ctaid::z"});
+    if (!axis)
+      decoder.require({"get_first_ctaid", "v4"});
+    first = axis.value_or(0);
+    results = decoder.defs(b32Type, axis ? 1 : 4);
+  }
+  Value response = decoder.use(b128Type);
+  return [=](Step &step) {
+    for (auto [i, result] : llvm::enumerate(results))
+      step.words(result).assign(step.words(response, first + i), step.lanes);
+  };
+}
+
+} // namespace attn::emulator
