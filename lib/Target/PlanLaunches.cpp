@@ -232,6 +232,35 @@ static json::Object describeParameter(HostProgram &program,
   llvm_unreachable("unknown kind of parameter");
 }
 
+/// Whether threads move the memref's rows 16 bytes at a time.
+static bool needsAlignedRows(Operation *user) {
+  if (auto scatter = dyn_cast<TileScatterOp>(user))
+    return scatter.getValue().getType().getRank() == 2;
+  auto fetch = dyn_cast<FetchOp>(user);
+  return fetch && !fetch.getUnaligned();
+}
+
+static void requireAlignedRows(HostProgram &program, PlanValue guard,
+                               Value memref) {
+  PlanValues &values = program.values;
+  ArrayView view = program.getView(memref);
+  PlanValue zero = values.constant(0), elements = view.sizes.back();
+  for (auto [size, stride] :
+       llvm::zip(view.sizes, llvm::drop_end(view.strides)))
+    elements =
+        values.apply("or", elements,
+                     values.select(values.apply("le", size, 1), zero, stride));
+  PlanValue bytes = values.apply(
+      "or", program.getAddress(memref),
+      values.apply("mul", elements,
+                   getElementBytes(cast<MemRefType>(memref.getType()))));
+  program.require(
+      guard,
+      values.apply("eq", values.apply("and", bytes, kVectorBytes - 1), 0),
+      "the rows of '" + program.getName(memref) +
+          "' must start and end on multiples of 16 bytes");
+}
+
 static FailureOr<json::Object> describeLaunch(HostProgram &program,
                                               HostProgram::Launch launch,
                                               KernelOp kernel) {
@@ -245,6 +274,11 @@ static FailureOr<json::Object> describeLaunch(HostProgram &program,
   for (auto [axis, clusters] : llvm::enumerate(launch.op.getGrid()))
     grid[axis] = program.getScalar(clusters);
   grid[0] = program.values.apply("mul", grid[0], kernel.getCluster());
+
+  for (auto [own, given] :
+       llvm::zip(kernel.getArguments(), launch.op.getArguments()))
+    if (llvm::any_of(own.getUsers(), needsAlignedRows))
+      requireAlignedRows(program, launch.guard, given);
 
   json::Array parameters;
   for (KernelParameter parameter : abi.parameters)
@@ -263,8 +297,9 @@ static FailureOr<json::Object> describeLaunch(HostProgram &program,
 
 static bool isWritten(BlockArgument kernelArgument) {
   return isa<MemRefType>(kernelArgument.getType()) &&
-         !llvm::all_of(kernelArgument.getUsers(),
-                       llvm::IsaPred<TmaLoadOp, memref::LoadOp, memref::DimOp>);
+         !llvm::all_of(
+             kernelArgument.getUsers(),
+             llvm::IsaPred<TmaLoadOp, FetchOp, memref::LoadOp, memref::DimOp>);
 }
 
 static FailureOr<std::string> writeManifest(func::FuncOp host, Target target,

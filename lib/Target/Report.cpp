@@ -97,13 +97,12 @@ static void writeMap(raw_ostream &out, const StoragePlan &plan, bool tmem) {
 static void writeRegisters(raw_ostream &out, const WarpPlan &plan,
                            std::optional<KernelUsage> usage) {
   out << "<h3>Warps and registers</h3>\n<div class=scroll><table><tr><th>Role"
-         "<th>Warps<th>Instances<th>Register budget\n";
+         "<th>First warp<th>Warps<th>Instances<th>Register budget\n";
   for (auto [declared, first] : plan.firstWarp) {
     RoleOp role = declared;
-    out << formatv("<tr><td>{0}{1}<td>{2} to {3}<td>{4}<td>{5}\n",
+    out << formatv("<tr><td>{0}{1}<td>{2}<td>{3}<td>{4}<td>{5}\n",
                    getName(role), role.getLeader() ? " (leader only)" : "",
-                   first, first + role.getWarps() * role.getInstances() - 1,
-                   role.getInstances(),
+                   first, role.getWarps(), role.getInstances(),
                    role.getRegisters().value_or(plan.launchRegisters()));
   }
   out << "</table></div>\n";
@@ -175,7 +174,7 @@ static void writeGraph(raw_ostream &out, KernelOp kernel) {
   };
   int64_t height = kHeader + kRow * channels.size();
   out << formatv("<h3>Roles and pipelines</h3>\n<p>A dot fills or signals, and "
-                 "a ring waits.\n<div class=scroll><svg role=img aria-label="
+                 "a circle waits.\n<div class=scroll><svg role=img aria-label="
                  "\"Which roles signal which\" width={0} height={1}>\n",
                  kLabels + kColumn * roles.size(), height);
   for (Operation *role : roles)

@@ -219,6 +219,37 @@ attn.kernel @sm90(%out: memref<?x64xf32>, %scale: f32) target = sm_90a {
   }
 }
 
+// CHECK-LABEL: attn.kernel @staging
+attn.kernel @staging(%A: memref<?x?xbf16>, %row: index) {
+  // CHECK: %a = attn.smem.region "a" : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
+  %a = attn.smem.region "a" : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
+  %b = attn.smem.region "b" : !attn.smem<32x32xbf16, swizzle = 64>
+  %group = attn.role "group" warps = 4
+  %c0 = arith.constant 0 : index
+  %c16 = arith.constant 16 : index
+  attn.on %group {
+    // CHECK: attn.fetch %{{.+}}[%{{.+}}, %c0] : memref<?x?xbf16> -> !attn.staged<64x32xbf16>
+    %staged = attn.fetch %A[%row, %c0]
+        : memref<?x?xbf16> -> !attn.staged<64x32xbf16>
+    // CHECK: attn.fetch %{{.+}} unaligned
+    %slowly = attn.fetch %A[%row, %row] unaligned : memref<?x?xbf16> -> !attn.staged<64x32xbf16>
+    // CHECK: attn.deposit %{{.+}}, %a
+    attn.deposit %staged, %a
+        : !attn.staged<64x32xbf16>, !attn.smem<64x32xbf16, xor = (3, 0, 1)>
+    // CHECK: attn.ldmatrix %a[%c16]
+    %left = attn.ldmatrix %a[%c16] : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
+        -> tensor<64x16xbf16, #attn.layout<fragment>>
+    // CHECK: attn.ldmatrix transposed %b[%c16] : {{.+}} -> !attn.fragments<16x32xbf16>
+    %right = attn.ldmatrix transposed %b[%c16] : !attn.smem<32x32xbf16, swizzle = 64>
+        -> !attn.fragments<16x32xbf16>
+    %sums = arith.constant dense<0.0> : tensor<64x32xf32, #attn.layout<fragment>>
+    // CHECK: attn.mma_sync %{{.+}}, %{{.+}} plus %cst
+    %next = attn.mma_sync %left, %right plus %sums
+        : tensor<64x16xbf16, #attn.layout<fragment>>, !attn.fragments<16x32xbf16>,
+          tensor<64x32xf32, #attn.layout<fragment>>
+  }
+}
+
 // CHECK-LABEL: attn.kernel @greet(%{{.+}}: index) target = sm_90a
 attn.kernel @greet(%n: index) target = sm_90a {
   // CHECK: %warp = attn.role "warp" warps = 1

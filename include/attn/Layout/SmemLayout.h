@@ -13,6 +13,25 @@
 
 namespace mlir::attn {
 
+/// What a thread moves with one instruction, and what swizzles keep together.
+constexpr int64_t kVectorBytes = 16;
+
+/// XORs `bits` bits of a vector's number, from bit `base` up, with those
+/// `shift` places higher. The hardware's 128-byte swizzle is (3, 0, 3).
+struct XorSwizzle {
+  int64_t bits = 0;
+  int64_t base = 0;
+  int64_t shift = 0;
+
+  /// The bits of a byte offset that change.
+  int64_t mask() const { return ((1 << bits) - 1) * kVectorBytes << base; }
+  /// The bytes after which the pattern repeats.
+  int64_t period() const { return kVectorBytes << (base + shift + bits); }
+  int64_t apply(int64_t offset) const {
+    return offset ^ (offset >> shift & mask());
+  }
+};
+
 struct SmemLayout {
   int64_t rows;
   int64_t columns;
@@ -21,6 +40,8 @@ struct SmemLayout {
   int64_t swizzle;
   /// The rows of the tile that this one is a slice of.
   int64_t parentRows;
+  /// Of a row-major tile; it applies to offsets from the tile's start.
+  XorSwizzle permutation = {};
 
   int64_t rowPitch() const {
     return swizzle ? swizzle : columns * elementBytes;
@@ -45,7 +66,7 @@ struct SmemLayout {
   /// The offset of an element from the start of an aligned tile.
   int64_t offset(int64_t row, int64_t column) const {
     int64_t linear = linearOffset(row, column);
-    return linear ^ (linear >> 3 & swizzleMask());
+    return permutation.apply(linear ^ (linear >> 3 & swizzleMask()));
   }
 };
 

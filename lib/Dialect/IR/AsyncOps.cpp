@@ -46,7 +46,7 @@ static LogicalResult verifyTma(TmaOp op) {
   SmemType tile = op.getTile().getType();
   if (failed(verifyKernelArgument(op, op.getMemory())) ||
       failed(verifyOneStage(op, op.getTile())) ||
-      failed(verifyAlignedRows(op, memory)))
+      failed(verifyNoXor(op, tile)) || failed(verifyAlignedRows(op, memory)))
     return failure();
   size_t rank = memory.getRank();
   if (op.getIndices().size() != rank || op.getBox().size() != rank)
@@ -125,6 +125,8 @@ static LogicalResult verifyMmaOperand(Operation *op, Value operand,
   auto smem = dyn_cast<SmemType>(operand.getType());
   if (!smem && transposed)
     return op->emitOpError("can transpose only operands in shared memory");
+  if (smem && failed(verifyNoXor(op, smem)))
+    return failure();
   if (smem && !smem.getSwizzle())
     return op->emitOpError("needs swizzled operands, but got ") << smem;
   if (int64_t row = getKnownFirstRow(operand); row % 8)

@@ -14,6 +14,24 @@ using namespace mlir::attn;
 #define GET_ATTRDEF_CLASSES
 #include "attn/Dialect/IR/AttnAttrs.cpp.inc"
 
+static ParseResult parseMatrix(AsmParser &parser, int64_t &rows,
+                               int64_t &columns, Type &element) {
+  SMLoc location = parser.getCurrentLocation();
+  SmallVector<int64_t, 2> sides;
+  if (parser.parseDimensionList(sides, /*allowDynamic=*/false))
+    return failure();
+  if (sides.size() != 2)
+    return parser.emitError(location, "expected rows x columns");
+  rows = sides[0];
+  columns = sides[1];
+  return parser.parseType(element);
+}
+
+static void printMatrix(AsmPrinter &printer, int64_t rows, int64_t columns,
+                        Type element) {
+  printer << rows << 'x' << columns << 'x' << element;
+}
+
 #define GET_TYPEDEF_CLASSES
 #include "attn/Dialect/IR/AttnTypes.cpp.inc"
 
@@ -63,7 +81,7 @@ struct StorageShape {
   void print(AsmPrinter &printer) const {
     if (stages)
       printer << stages << " x ";
-    printer << rows << 'x' << columns << 'x' << element;
+    printMatrix(printer, rows, columns, element);
   }
 
   LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const {
@@ -93,7 +111,15 @@ Type SmemType::parse(AsmParser &parser) {
     return {};
   int64_t swizzle = 0;
   int64_t parentRows = shape.rows;
-  if (succeeded(parser.parseOptionalComma())) {
+  SmallVector<int64_t, 3> xorSwizzle;
+  bool hasMore = succeeded(parser.parseOptionalComma());
+  if (hasMore && succeeded(parser.parseOptionalKeyword("xor"))) {
+    if (parser.parseEqual() ||
+        parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, [&] {
+          return parser.parseInteger(xorSwizzle.emplace_back());
+        }))
+      return {};
+  } else if (hasMore) {
     if (parser.parseKeyword("swizzle") || parser.parseEqual() ||
         parser.parseInteger(swizzle))
       return {};
@@ -103,9 +129,9 @@ Type SmemType::parse(AsmParser &parser) {
   }
   if (parser.parseGreater())
     return {};
-  return parser.getChecked<SmemType>(location, parser.getContext(),
-                                     shape.stages, shape.rows, shape.columns,
-                                     shape.element, swizzle, parentRows);
+  return parser.getChecked<SmemType>(
+      location, parser.getContext(), shape.stages, shape.rows, shape.columns,
+      shape.element, swizzle, parentRows, ArrayRef(xorSwizzle));
 }
 
 void SmemType::print(AsmPrinter &printer) const {
@@ -116,13 +142,32 @@ void SmemType::print(AsmPrinter &printer) const {
     printer << ", swizzle = " << getSwizzle();
   if (getParentRows() != getRows())
     printer << ", of " << getParentRows();
+  if (!getXorSwizzle().empty())
+    printer << ", xor = (" << getXorSwizzle() << ')';
   printer << '>';
+}
+
+static LogicalResult verifyXor(function_ref<InFlightDiagnostic()> emitError,
+                               const StorageShape &shape,
+                               ArrayRef<int64_t> fields) {
+  constexpr int64_t kLargest = 8;
+  if (fields.size() != 3 || fields[0] < 1 || fields[1] < 0 || fields[2] < 1 ||
+      *llvm::max_element(fields) > kLargest)
+    return emitError() << "xor takes (bits, base, shift), each at most "
+                       << kLargest << ", and only base may be 0";
+  int64_t block = kVectorBytes << (fields[0] + fields[1]);
+  if (shape.rows * shape.rowBytes() % block)
+    return emitError() << "this xor permutes blocks of " << block
+                       << " bytes, which do not make up the tile's "
+                       << shape.rows * shape.rowBytes();
+  return success();
 }
 
 LogicalResult SmemType::verify(function_ref<InFlightDiagnostic()> emitError,
                                int64_t stages, int64_t rows, int64_t columns,
                                Type elementType, int64_t swizzle,
-                               int64_t parentRows) {
+                               int64_t parentRows,
+                               ArrayRef<int64_t> xorSwizzle) {
   StorageShape shape{stages, rows, columns, elementType};
   if (failed(shape.verify(emitError)))
     return failure();
@@ -141,17 +186,22 @@ LogicalResult SmemType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (swizzle && parentRows % 8)
     return emitError() << "a swizzled tile needs a multiple of 8 rows, not "
                        << parentRows;
-  return success();
+  return xorSwizzle.empty() ? success()
+                            : verifyXor(emitError, shape, xorSwizzle);
 }
 
 SmemType SmemType::getTileType() const {
   return get(getContext(), /*stages=*/0, getRows(), getColumns(),
-             getElementType(), getSwizzle(), getParentRows());
+             getElementType(), getSwizzle(), getParentRows(), getXorSwizzle());
 }
 
 SmemLayout SmemType::getLayout() const {
-  return {getRows(), getColumns(), getElementType().getIntOrFloatBitWidth() / 8,
-          getSwizzle(), getParentRows()};
+  SmemLayout layout{getRows(), getColumns(),
+                    getElementType().getIntOrFloatBitWidth() / 8, getSwizzle(),
+                    getParentRows()};
+  if (ArrayRef<int64_t> fields = getXorSwizzle(); !fields.empty())
+    layout.permutation = {fields[0], fields[1], fields[2]};
+  return layout;
 }
 
 int64_t SmemType::getStageBytes() const {
@@ -223,6 +273,50 @@ Type attn::getStageType(Type storage) {
 //===----------------------------------------------------------------------===//
 // Register tiles
 //===----------------------------------------------------------------------===//
+
+static LogicalResult verifyWords(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t words) {
+  constexpr int64_t kMostWords = 256;
+  if (words > kMostWords)
+    return emitError() << "each thread would need " << words
+                       << " registers, but has at most " << kMostWords;
+  return success();
+}
+
+LogicalResult StagedType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t rows, int64_t columns, Type element) {
+  constexpr int64_t kRoundBytes = kWarpgroupThreads * kVectorBytes;
+  StorageShape shape{/*stages=*/0, rows, columns, element};
+  if (failed(shape.verify(emitError)))
+    return failure();
+  int64_t bytes = shape.rowBytes();
+  if (bytes < kVectorBytes || kRoundBytes % bytes || rows * bytes % kRoundBytes)
+    return emitError() << "a staged tile has rows of 16 to 2048 bytes, a power "
+                          "of two, and a multiple of 2048 in all, not "
+                       << rows << " rows of " << bytes;
+  return verifyWords(emitError, rows * bytes / (4 * kWarpgroupThreads));
+}
+
+int64_t StagedType::getWords() const {
+  return getRows() * getColumns() * getElementType().getIntOrFloatBitWidth() /
+         (32 * kWarpgroupThreads);
+}
+
+LogicalResult
+FragmentsType::verify(function_ref<InFlightDiagnostic()> emitError,
+                      int64_t rows, int64_t columns, Type element) {
+  if (failed(
+          StorageShape{/*stages=*/0, rows, columns, element}.verify(emitError)))
+    return failure();
+  if (rows % 16 || columns % 16 || !isa<Float16Type, BFloat16Type>(element))
+    return emitError() << "fragments are f16 or bf16, with sides that are "
+                          "multiples of 16";
+  return verifyWords(emitError, rows * columns / (2 * kWarpThreads));
+}
+
+int64_t FragmentsType::getWords() const {
+  return getRows() * getColumns() / (2 * kWarpThreads);
+}
 
 bool attn::isTile(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);

@@ -8,6 +8,7 @@ attn_library(AttnDialect
   KernelOps.cpp
   KernelResources.cpp
   Slots.cpp
+  StagingOps.cpp
   StorageOps.cpp
   SyncOps.cpp
   TileOps.cpp

@@ -19,7 +19,8 @@ static InFlightDiagnostic emitUnsupported(Operation *op) {
 /// Whether values of this type can be chosen between and carried by loops.
 static bool isFirstClass(Type type) {
   return isNumber(type) || isTile(type) ||
-         isa<SmemType, TmemType, SlotType, FutureType>(type);
+         isa<SmemType, TmemType, SlotType, FutureType, StagedType,
+             FragmentsType>(type);
 }
 
 static LogicalResult verifyFirstClass(Operation *op) {

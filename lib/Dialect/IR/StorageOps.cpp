@@ -58,6 +58,8 @@ static LogicalResult verifySide(SliceOp op, StringRef side, Value start,
 }
 
 static LogicalResult verifySlice(SliceOp op, SmemType source, SmemType result) {
+  if (failed(verifyNoXor(op, source)) || failed(verifyNoXor(op, result)))
+    return failure();
   if (result.getElementType() != source.getElementType() ||
       result.getSwizzle() != source.getSwizzle())
     return op.emitOpError("must keep the element type and the swizzle; "

@@ -166,7 +166,8 @@ LogicalResult Exp2PolynomialOp::verify() {
 
 static LogicalResult verifySmemAccess(Operation *op, TypedValue<SmemType> smem,
                                       RankedTensorType tile) {
-  if (failed(verifyOneStage(op, smem)))
+  if (failed(verifyOneStage(op, smem)) ||
+      failed(verifyNoXor(op, smem.getType())))
     return failure();
   SmemType type = smem.getType();
   int64_t rows = tile.getRank() == 2 ? tile.getDimSize(0) : 1;

@@ -80,6 +80,13 @@ LogicalResult attn::verifyOneStage(Operation *op, Value storage) {
   return success();
 }
 
+LogicalResult attn::verifyNoXor(Operation *op, SmemType tile) {
+  if (!tile.getXorSwizzle().empty())
+    return op->emitOpError("cannot use ")
+           << tile << "; only attn.deposit and attn.ldmatrix follow an xor";
+  return success();
+}
+
 LogicalResult attn::verifyKernelArgument(Operation *op, Value memory) {
   if (isa<BlockArgument>(memory) &&
       isa<KernelOp>(memory.getParentBlock()->getParentOp()))
@@ -148,6 +155,7 @@ LogicalResult attn::verifyTiles(Operation *op) {
     Type type = value.getType();
     if (auto future = dyn_cast<FutureType>(type))
       type = future.getTileType();
+    found |= isa<StagedType, FragmentsType>(type);
     auto tensor = dyn_cast<RankedTensorType>(type);
     if (!tensor)
       continue;

@@ -49,6 +49,9 @@ LogicalResult verifyHasTensorMemory(Operation *op, StringRef feature);
 /// Checks that storage is one tile rather than several stages.
 LogicalResult verifyOneStage(Operation *op, Value storage);
 
+/// Refuses a tile with a general swizzle.
+LogicalResult verifyNoXor(Operation *op, SmemType tile);
+
 /// Checks that `memory` is an argument of the kernel around `op`.
 LogicalResult verifyKernelArgument(Operation *op, Value memory);
 

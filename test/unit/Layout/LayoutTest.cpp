@@ -154,6 +154,33 @@ TEST(SmemLayout, IsRowMajorWithoutASwizzle) {
   EXPECT_EQ((SmemLayout{40, 12, 4, 0, 40}.offset(33, 5)), (33 * 12 + 5) * 4);
 }
 
+TEST(XorSwizzle, PermutesItsBlocksAndRepeats) {
+  for (int64_t bits = 1; bits <= 4; ++bits)
+    for (int64_t base = 0; base <= 2; ++base)
+      for (int64_t shift = 1; shift <= 4; ++shift) {
+        XorSwizzle swizzle{bits, base, shift};
+        int64_t period = swizzle.period(), block = 16 << (bits + base);
+        std::set<int64_t> taken;
+        for (int64_t offset = 0; offset < period; offset += 16) {
+          int64_t moved = swizzle.apply(offset);
+          ASSERT_TRUE(taken.insert(moved).second);
+          ASSERT_EQ(moved / block, offset / block);
+          ASSERT_EQ(swizzle.apply(offset + 3 * period + 5),
+                    moved + 3 * period + 5);
+        }
+      }
+}
+
+TEST(XorSwizzle, CoversTheHardwaresAndAGrayCode) {
+  SmemLayout hardware{16, 64, 2, 128, 16};
+  for (int64_t vector = 0; vector < 128; ++vector)
+    EXPECT_EQ((XorSwizzle{3, 0, 3}.apply(16 * vector)),
+              hardware.offset(vector / 8, vector % 8 * 8));
+  for (int64_t vector = 0; vector < 16; ++vector)
+    EXPECT_EQ((XorSwizzle{3, 0, 1}.apply(16 * vector)),
+              16 * (vector ^ vector / 2));
+}
+
 TEST(Descriptors, LeadTheHardwareToEveryElement) {
   for (const SmemLayout &layout : getSmemLayouts())
     for (bool kMajor : {true, false}) {

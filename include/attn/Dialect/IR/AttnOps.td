@@ -46,5 +46,6 @@ include "attn/Dialect/IR/StorageOps.td"
 include "attn/Dialect/IR/SyncOps.td"
 include "attn/Dialect/IR/AsyncOps.td"
 include "attn/Dialect/IR/TileOps.td"
+include "attn/Dialect/IR/StagingOps.td"
 
 #endif // ATTN_DIALECT_IR_ATTNOPS_TD

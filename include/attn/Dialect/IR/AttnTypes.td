@@ -118,10 +118,23 @@ def Attn_SmemType : Attn_Type<"Smem", "smem"> {
 
     A slice of a tile's rows remembers how far apart the slabs are, as in
     `!attn.smem<64x128xbf16, swizzle = 128, of 128>`.
+
+    For `attn.deposit` and `attn.ldmatrix`, a row-major tile may instead have
+    `xor = (bits, base, shift)`. In the number of each 16-byte vector, the
+    `bits` bits from bit `base` up are then XORed with those `shift` places
+    higher. The two fields may overlap.
   }];
   let parameters = (ins "int64_t":$stages, "int64_t":$rows, "int64_t":$columns,
                         "Type":$elementType, "int64_t":$swizzle,
-                        "int64_t":$parentRows);
+                        "int64_t":$parentRows,
+                        ArrayRefParameter<"int64_t">:$xorSwizzle);
+  let builders = [
+    TypeBuilder<(ins "int64_t":$stages, "int64_t":$rows, "int64_t":$columns,
+                     "Type":$elementType, "int64_t":$swizzle,
+                     "int64_t":$parentRows), [{
+      return $_get($_ctxt, stages, rows, columns, elementType, swizzle,
+                   parentRows, ArrayRef<int64_t>());
+    }]>];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
@@ -176,6 +189,35 @@ def Attn_FutureType : Attn_Type<"Future", "future"> {
   }];
   let parameters = (ins "RankedTensorType":$tileType);
   let assemblyFormat = "`<` $tileType `>`";
+}
+
+class Attn_MatrixType<string name, string typeMnemonic>
+    : Attn_Type<name, typeMnemonic> {
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns,
+                        "Type":$elementType);
+  let assemblyFormat = "`<` custom<Matrix>($rows, $columns, $elementType) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// How many 32-bit registers of each thread it takes.
+    int64_t getWords() const;
+  }];
+}
+
+def Attn_StagedType : Attn_MatrixType<"Staged", "staged"> {
+  let summary = "a tile on its way from global to shared memory";
+  let description = [{
+    `!attn.staged<128x64xbf16>` is dealt out to a warpgroup's threads, 16 bytes
+    at a time. A row has a power of two of bytes, from 16 to 2048, and the whole
+    a multiple of 2048.
+  }];
+}
+
+def Attn_FragmentsType : Attn_MatrixType<"Fragments", "fragments"> {
+  let summary = "the B operand of `attn.mma_sync`";
+  let description = [{
+    Each warp holds all of an `!attn.fragments<16x128xbf16>`. Its sides, K and
+    N, are multiples of 16.
+  }];
 }
 
 def Attn_RoleType : Attn_Type<"Role", "role"> {

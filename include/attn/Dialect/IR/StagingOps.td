@@ -1,0 +1,99 @@
+//===- StagingOps.td - Operands that threads move, and mma.sync -----------===//
+//
+// Global memory to registers, registers to shared memory, and shared memory to
+// fragments are separate ops, so that an author can overlap them.
+//
+//===----------------------------------------------------------------------===//
+
+def FetchOp : Attn_RoleOp<"fetch"> {
+  let summary = "Reads a rectangle of global memory into staging registers";
+  let example = [{
+    %staged = attn.fetch %A[%row, %c0]
+        : memref<?x?xbf16> -> !attn.staged<64x32xbf16>
+  }];
+  let description = [{
+    The rectangle spans the last two dimensions, from the indices on. What lies
+    outside the memref reads as zero. Nothing waits for the loads until the
+    result is deposited.
+
+    Each load takes 16 bytes, so the rows' starts and length and the first
+    column are multiples of that; the launch checks all but the column.
+    `unaligned` loads an element at a time instead, and takes any strides, which
+    TMA cannot.
+  }];
+  let arguments = (ins AnyStridedMemRef:$memory, Variadic<Index>:$indices,
+                       UnitAttr:$unaligned);
+  let results = (outs Attn_StagedType:$result);
+  let assemblyFormat = [{
+    $memory `[` $indices `]` (`unaligned` $unaligned^)? attr-dict
+    `:` type($memory) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def DepositOp : Attn_RoleOp<"deposit"> {
+  let summary = "Writes staging registers to a tile of the same shape";
+  let example = [{
+    attn.deposit %staged, %a
+        : !attn.staged<64x32xbf16>, !attn.smem<64x32xbf16, xor = (3, 0, 1)>
+  }];
+  let description = [{
+    The tile may have any swizzle. Every warp writes all over it, so the role
+    must synchronise before anyone reads.
+  }];
+  let arguments = (ins Attn_StagedType:$value, Attn_SmemType:$destination);
+  let assemblyFormat = [{
+    $value `,` $destination attr-dict
+    `:` qualified(type($value)) `,` qualified(type($destination))
+  }];
+  let hasVerifier = 1;
+}
+
+def LdMatrixOp : Attn_RoleOp<"ldmatrix"> {
+  let summary = "Reads one k-tile of an operand of `attn.mma_sync`";
+  let example = [{
+    %left = attn.ldmatrix %a[%c16] : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
+        -> tensor<64x16xbf16, #attn.layout<fragment>>
+    %right = attn.ldmatrix transposed %b[%c16] : !attn.smem<32x32xbf16, swizzle = 64>
+        -> !attn.fragments<16x32xbf16>
+  }];
+  let description = [{
+    A `fragment` result is A, from an MxK tile; `!attn.fragments` are B, from a
+    KxN tile. A `transposed` tile is stored the other way round. The result has
+    all of M or N, and a multiple of 16 of K, from the index on. That index is a
+    multiple of 8.
+  }];
+  let arguments = (ins Attn_SmemType:$source, Index:$k, UnitAttr:$transposed);
+  let results = (outs AnyTypeOf<[Attn_Tile, Attn_FragmentsType]>:$result);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $source `[` $k `]` attr-dict
+    `:` qualified(type($source)) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    bool isA() { return isTile(getType()); }
+    /// Whether K runs along the source's rows.
+    bool isKMajor() { return isA() != getTransposed(); }
+    /// How much of K the result has.
+    int64_t getDepth();
+  }];
+  let hasVerifier = 1;
+}
+
+def MmaSyncOp : Attn_RoleOp<"mma_sync", [
+    AllTypesMatch<["accumulator", "result"]>]> {
+  let summary = "Adds a product of f16 or bf16 registers to an f32 tile";
+  let example = [{
+    %next = attn.mma_sync %left, %right plus %sums
+        : tensor<64x16xbf16, #attn.layout<fragment>>, !attn.fragments<16x32xbf16>,
+          tensor<64x32xf32, #attn.layout<fragment>>
+  }];
+  let description = "It runs on every target, each warp on its own rows.";
+  let arguments = (ins Attn_Tile:$a, Attn_FragmentsType:$b,
+                       Attn_Tile:$accumulator);
+  let results = (outs Attn_Tile:$result);
+  let assemblyFormat = [{
+    $a `,` $b `plus` $accumulator attr-dict
+    `:` type($a) `,` qualified(type($b)) `,` type($accumulator)
+  }];
+  let hasVerifier = 1;
+}
