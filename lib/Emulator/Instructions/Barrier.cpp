@@ -265,6 +265,7 @@ static Handler decodeSetRegisters(Decoder &decoder) {
   return [=](Step &step) { setRegisters(step, increases, count); };
 }
 
+// The idle warp of CUTLASS's attention asks for fewer than its neighbours.
 void checkRegisterRequests(const Cta &cta) {
   for (const Warp &warp : cta.warps) {
     unsigned first = warp.number - warp.quarter();
@@ -272,7 +273,8 @@ void checkRegisterRequests(const Cta &cta) {
       for (auto [index, request] : llvm::enumerate(warp.registerRequests))
         if (i >= cta.warps.size() ||
             index >= cta.warps[i].registerRequests.size() ||
-            cta.warps[i].registerRequests[index].first != request.first)
+            (cta.cluster.strict &&
+             cta.warps[i].registerRequests[index].first != request.first))
           fault(Fault::Registers,
                 "warp {} never asks for the {} registers that warp {} of its "
                 "warpgroup asks for\n  asked at {}",

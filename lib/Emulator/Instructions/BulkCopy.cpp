@@ -139,15 +139,19 @@ void Destination::receive(Step &step, uint32_t alignment,
 
   step.traced[1] = sharedAddress(named.cta->rank, named.offset);
   step.traced[2] = extent.size;
-  Signal signal = makeSignal(step, Ordering::ReleaseAcquire);
+  SmallVector<std::pair<Location, Mbarrier *>, 2> targets;
   for (unsigned rank : SetBits(ranks)) {
-    Location to = locateShared(step, lane, rank, named.offset, extent);
     unsigned signalled =
         inPairs ? (rank & ~1U) | (namedBarrier.cta.rank & 1) : rank;
-    Mbarrier &target = Mbarrier::find(
-        step, lane, reachCta(step, lane, signalled), namedBarrier.offset);
-    Tick done = target.startCopy(step, signal, extent.size);
-    Access access(step, Unit::BulkCopy, Mode::Write, target.fact, done);
+    targets.emplace_back(locateShared(step, lane, rank, named.offset, extent),
+                         &Mbarrier::find(step, lane,
+                                         reachCta(step, lane, signalled),
+                                         namedBarrier.offset));
+  }
+  Signal signal = makeSignal(step, Ordering::ReleaseAcquire);
+  for (auto [to, target] : targets) {
+    Tick done = target->startCopy(step, signal, extent.size);
+    Access access(step, Unit::BulkCopy, Mode::Write, target->fact, done);
     staging.writeShared(access, to);
   }
 }

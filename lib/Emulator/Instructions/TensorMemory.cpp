@@ -206,6 +206,9 @@ void Transfer::operator()(Step &step) const {
   step.traced[0] = bits;
   uint32_t first = bits >> 16, column = bits & 0xffff;
   unsigned height = shape == Shape::S32x32b ? 32 : 16;
+  // Hardware supplies the quarter itself, and TileLang leaves it out.
+  if (first < warpSize && !step.cluster.strict)
+    first += warpSize * warp.quarter();
   if (first / warpSize != warp.quarter() || first % height != 0)
     fault(Fault::TensorMemory,
           "warp {} owns lanes {} to {}, but uses {} lanes from lane {} on",

@@ -269,6 +269,13 @@ Handler decodeTensorMma(Decoder &decoder) {
 
 static void commit(Step &step, const Address &address, Value ctaMask) {
   unsigned lane = firstLane(step.lanes);
+  Mbarrier &named = findBarrier(step, lane, address);
+  uint32_t ranks = ctaMask ? step.get(ctaMask, lane) : 1U << named.cta.rank;
+  SmallVector<Mbarrier *, 2> barriers;
+  for (unsigned rank : SetBits(ranks))
+    barriers.push_back(
+        &Mbarrier::find(step, lane, reachCta(step, lane, rank), named.offset));
+
   auto signal =
       std::make_shared<Signal>(makeSignal(step, Ordering::ReleaseAcquire));
   // Whoever sees a later commit knows that this one has arrived.
@@ -277,15 +284,10 @@ static void commit(Step &step, const Address &address, Value ctaMask) {
   facts.raise(signal->mark.fact, signal->mark.tick);
   fenceTensorTransfers(facts, step.warp.index);
 
-  Mbarrier &named = findBarrier(step, lane, address);
-  uint32_t ranks = ctaMask ? step.get(ctaMask, lane) : 1U << named.cta.rank;
-  for (unsigned rank : SetBits(ranks)) {
-    Mbarrier &barrier =
-        Mbarrier::find(step, lane, reachCta(step, lane, rank), named.offset);
-    uint64_t &last = step.warp.queues[lane].lastSignal;
+  uint64_t &last = step.warp.queues[lane].lastSignal;
+  for (Mbarrier *barrier : barriers)
     last = step.cluster.post(
-        step, [&barrier, signal] { barrier.arrive(*signal, 1); }, last);
-  }
+        step, [barrier, signal] { barrier->arrive(*signal, 1); }, last);
 }
 
 Handler decodeTensorCommit(Decoder &decoder) {

@@ -68,8 +68,11 @@ Access::Hazard Access::afterTensorAccess(const Record &prior,
     return Hazard::None;
 
   if (known.facts[prior.agent] < prior.tick) {
-    bool tolerated = !strict && prior.unit == Unit::TensorStore &&
-                     record.unit == Unit::TensorLoad &&
+    // CUTLASS passes row statistics from warp to warp without either wait.
+    bool passesValues = prior.unit == Unit::TensorStore
+                            ? record.unit != Unit::TensorMma || record.writes()
+                            : prior.readsOtherWarpsStore;
+    bool tolerated = !strict && passesValues &&
                      known.facts[factOf(prior.site.warp)] >= prior.tick;
     return tolerated ? Hazard::None : Hazard::Unfinished;
   }
@@ -90,7 +93,8 @@ Access::Hazard Access::after(const Record &prior) {
     if (known.tick == prior.tick && known.agent == prior.agent &&
         known.site.pc == prior.site.pc && known.mode == prior.mode &&
         known.site.lanes == prior.site.lanes &&
-        known.accumulator == prior.accumulator)
+        known.accumulator == prior.accumulator &&
+        known.readsOtherWarpsStore == prior.readsOtherWarpsStore)
       return Hazard::None;
   for (const Knowledge *known : views) {
     Hazard hazard = Hazard::None;
@@ -113,7 +117,7 @@ Access::Hazard Access::after(const Record &prior) {
 }
 
 const Record *Access::visit(Cell &cell, uint32_t parts) {
-  bool merged = false;
+  bool merged = false, readsOtherWarpsStore = false;
   Record *kept = cell.begin();
   for (Record &prior : cell) {
     if ((prior.parts & parts) != 0) {
@@ -124,6 +128,9 @@ const Record *Access::visit(Cell &cell, uint32_t parts) {
           return &prior;
         conflicts = false;
       }
+      readsOtherWarpsStore |= record.unit == Unit::TensorLoad &&
+                              prior.unit == Unit::TensorStore &&
+                              prior.site.warp != warp.index;
       bool sameAgent = prior.agent == record.agent &&
                        prior.unit == record.unit && prior.mode == record.mode;
       if (conflicts && record.mode == Mode::Write) {
@@ -149,6 +156,7 @@ const Record *Access::visit(Cell &cell, uint32_t parts) {
   if (!merged) {
     cell.push_back(record);
     cell.back().parts = parts;
+    cell.back().readsOtherWarpsStore = readsOtherWarpsStore;
   }
   return nullptr;
 }
@@ -233,6 +241,10 @@ void Access::report(const Record &prior, const std::string &place) {
 void checkSharedMemoryIsIdle(const Cta &cta) {
   for (size_t index = 0; index < cta.sharedCells.size(); ++index)
     for (const Record &prior : cta.sharedCells[index]) {
+      // CUTLASS's GEMMs exit without waiting for their last store.
+      if (!cta.cluster.strict && prior.unit == Unit::BulkCopy &&
+          !prior.writes())
+        continue;
       bool isSynchronous = prior.unit <= Unit::Mbarrier;
       uint32_t fact = isSynchronous ? factOf(prior.site.warp) : prior.agent;
       if (cta.atExit.facts[fact] < prior.tick)

@@ -46,6 +46,7 @@ struct Record {
   uint32_t accumulator = 0;
   Unit unit = Unit::Thread;
   Mode mode = Mode::Read;
+  bool readsOtherWarpsStore = false;
 
   bool writes() const {
     return mode == Mode::Write || mode == Mode::AtomicWrite;

@@ -49,9 +49,11 @@ Mbarrier &Mbarrier::find(Step &step, unsigned lane, Cta &cta, uint32_t offset) {
   const Mark &start = barrier.initialization;
   const Knowledge &known = step.warp.order.of(lane);
   uint32_t thread = start.site.warp * warpSize + firstLane(start.site.lanes);
+  // CUTLASS initialises one barrier after its fence.
+  bool isFenced = barrier.initializationFenced || !step.cluster.strict;
   if (start.site.warp != step.warp.index &&
       known.accesses[thread] < start.tick &&
-      !(barrier.initializationFenced && known.facts[start.fact] >= start.tick))
+      !(isFenced && known.facts[start.fact] >= start.tick))
     fault(Fault::Barrier,
           "{} is used with no synchronisation after its initialisation\n"
           "  initialised at {}",
