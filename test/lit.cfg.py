@@ -1,7 +1,6 @@
 """lit's configuration. The tools come from ATTN_BIN, by default build/bin."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -28,14 +27,13 @@ config.environment |= {
     "ATTN_COMPILER": str(tools / "fa-compile"),
     "ATTN_CACHE_DIR": str(tools.parent / "test/cache"),
     "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONPATH": os.pathsep.join([str(root / "python"), str(root / "test/Inputs")]),
+    "PYTHONPATH": str(root / "python"),
 }
 config.environment.setdefault("ATTN_RUNTIME_LIBRARY", str(tools.parent / "lib/libattn_runtime.so"))
 
 config.substitutions += [
+    ("%execute", "%python %root/test/Inputs/execute.py"),
     ("%python", os.environ.get("ATTN_PYTHON", str(venv / "bin/python"))),
     ("%root", str(root)),
+    ("%fa-compile", str(tools / "fa-compile")),
 ]
-config.available_features |= {
-    tool for tool in ("ptxas", "nvdisasm") if shutil.which(tool, path=path)
-}

@@ -4,7 +4,7 @@
 #define ATTN_PIPELINE_H
 
 #include "attn/Passes.h"
-#include "llvm/Support/MemoryBufferRef.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 namespace mlir::attn {
 
@@ -21,10 +21,10 @@ void registerDialects(DialectRegistry &registry);
 /// Each pass by its name, and both halves together as `attn-compile`.
 void registerPassesAndPipeline();
 
-/// Refuses input so large or so deeply nested that MLIR's recursive parser
-/// should not see it.
-LogicalResult checkInputLimits(MLIRContext *context,
-                               llvm::MemoryBufferRef input);
+/// Reads a file, or standard input for "-". Refuses input so large or so deeply
+/// nested that MLIR's recursive parser should not see it. Null after an error.
+std::unique_ptr<llvm::MemoryBuffer> readInput(MLIRContext *context,
+                                              StringRef path);
 
 } // namespace mlir::attn
 

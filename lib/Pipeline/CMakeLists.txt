@@ -1,5 +1,5 @@
 attn_library(AttnPipeline
-  InputLimits.cpp
+  Input.cpp
   Pipeline.cpp
   LINK
   AttnDialect

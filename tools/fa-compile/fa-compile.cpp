@@ -5,10 +5,11 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Support/FileUtilities.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -223,23 +224,49 @@ void Compilation::provideReport() {
   provide(Form::Report, writeReport(options.input, kernels, warnings));
 }
 
+// Files are written under other names and renamed last, so that a failure
+// leaves what was there. Devices, pipes and links are written in place.
 LogicalResult Compilation::writeOutputs() {
-  // A file that is not kept is removed again.
-  SmallVector<std::unique_ptr<llvm::ToolOutputFile>> files;
-  for (const Output &output : outputs) {
-    std::string error;
-    if (!files.emplace_back(openOutputFile(output.path, &error)))
-      return fail(error);
-  }
-  for (auto [output, file] : llvm::zip(outputs, files)) {
-    (file->os() << *output.contents).flush();
-    if (std::error_code error = file->os().error()) {
-      file->os().clear_error();
-      return fail("cannot write '" + output.path + "': " + error.message());
+  namespace fs = llvm::sys::fs;
+  auto refuse = [&](StringRef path, std::error_code error) {
+    return fail("cannot write '" + path + "': " + error.message());
+  };
+  auto write = [](StringRef path, StringRef contents) {
+    std::error_code error;
+    llvm::raw_fd_ostream out(path, error);
+    if (!error) {
+      (out << contents).flush();
+      error = out.error();
+      out.clear_error();
     }
+    return error;
+  };
+
+  SmallVector<SmallString<0>> drafts(outputs.size());
+  llvm::scope_exit cleanUp([&] {
+    for (StringRef draft : drafts)
+      (void)fs::remove(draft);
+  });
+  for (auto [output, draft] : llvm::zip(outputs, drafts)) {
+    fs::file_type type = fs::get_file_type(output.path, /*Follow=*/false);
+    if (type == fs::file_type::directory_file)
+      return refuse(output.path, make_error_code(std::errc::is_a_directory));
+    if (output.path == "-" ||
+        (fs::exists(output.path) && type != fs::file_type::regular_file))
+      continue;
+    draft = output.path + ".part" +
+            std::to_string(llvm::sys::Process::getProcessId());
+    if (std::error_code error = write(draft, *output.contents))
+      return refuse(output.path, error);
   }
-  for (auto &file : files)
-    file->keep();
+  for (auto [output, draft] : llvm::zip(outputs, drafts))
+    if (draft.empty())
+      if (std::error_code error = write(output.path, *output.contents))
+        return refuse(output.path, error);
+  for (auto [output, draft] : llvm::zip(outputs, drafts))
+    if (!draft.empty())
+      if (std::error_code error = fs::rename(draft, output.path))
+        return refuse(output.path, error);
   return success();
 }
 
@@ -250,12 +277,9 @@ LogicalResult Compilation::run(llvm::SourceMgr &sources) {
   if (options.emit == Form::Cubin && options.output.empty())
     return fail("a cubin is not text; say where to write it with -o");
 
-  std::string error;
   std::unique_ptr<llvm::MemoryBuffer> input =
-      openInputFile(options.input, &error);
+      readInput(&context, options.input);
   if (!input)
-    return fail(error);
-  if (failed(checkInputLimits(&context, *input)))
     return failure();
   sources.AddNewSourceBuffer(std::move(input), SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);

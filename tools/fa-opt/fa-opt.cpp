@@ -25,12 +25,13 @@ int main(int argc, char **argv) {
   // Upstream's driver would parse the input without looking at it first.
   llvm::InitLLVM init(argc, argv);
   MLIRContext context(MLIRContext::Threading::DISABLED);
-  std::string error;
-  std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(inputPath, &error);
-  if (input && failed(attn::checkInputLimits(&context, *input)))
+  std::unique_ptr<llvm::MemoryBuffer> input =
+      attn::readInput(&context, inputPath);
+  if (!input)
     return 1;
+  std::string error;
   std::unique_ptr<llvm::ToolOutputFile> output =
-      input ? openOutputFile(outputPath, &error) : nullptr;
+      openOutputFile(outputPath, &error);
   if (!output) {
     llvm::errs() << error << "\n";
     return 1;

@@ -148,6 +148,10 @@ LogicalResult OnOp::verify() {
 }
 
 LogicalResult InlinePtxOp::verify() {
+  for (Value input : getInputs())
+    if (isa<MemRefType>(input.getType()) &&
+        failed(verifyKernelArgument(*this, input)))
+      return failure();
   size_t operands = getOperation()->getNumResults() + getNumOperands();
   for (StringRef rest = getText(); rest.contains('$');) {
     rest = rest.split('$').second;

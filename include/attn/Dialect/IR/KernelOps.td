@@ -186,7 +186,8 @@ def InlinePtxOp : Attn_RoleOp<"inline_ptx", [AttrSizedOperandSegments]> {
     whole tile, and trusts the text to do nothing else that it should know of.
   }];
   let arguments = (ins StrAttr:$text,
-      Variadic<AnyTypeOf<[Index, I1, I16, I32, I64, F32]>>:$inputs,
+      Variadic<AnyTypeOf<[Index, I1, I16, I32, I64, F32, AnyStridedMemRef,
+                          Attn_BarrierType]>>:$inputs,
       Variadic<Attn_Storage>:$reads, Variadic<Attn_Storage>:$writes);
   let results = (outs Optional<AnyTypeOf<[I1, I16, I32, I64, F32]>>:$result);
   let assemblyFormat = [{

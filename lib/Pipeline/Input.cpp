@@ -1,7 +1,8 @@
-//===- InputLimits.cpp - Refuse absurd input before it is parsed ----------===//
+//===- Input.cpp - Read input, and refuse what is absurd ------------------===//
 
 #include "attn/Pipeline.h"
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Support/FileUtilities.h"
 
 using namespace mlir;
 
@@ -24,8 +25,8 @@ static size_t measureInert(StringRef text) {
   return length + 1;
 }
 
-LogicalResult attn::checkInputLimits(MLIRContext *context,
-                                     llvm::MemoryBufferRef input) {
+static LogicalResult checkLimits(MLIRContext *context,
+                                 llvm::MemoryBufferRef input) {
   StringRef text = input.getBuffer();
   auto locate = [&](size_t offset) {
     StringRef before = text.take_front(offset);
@@ -53,4 +54,19 @@ LogicalResult attn::checkInputLimits(MLIRContext *context,
     rest = rest.substr(std::max<size_t>(inert, 1));
   }
   return success();
+}
+
+std::unique_ptr<llvm::MemoryBuffer> attn::readInput(MLIRContext *context,
+                                                    StringRef path) {
+  std::string error;
+  std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(path, &error);
+  if (!input) {
+    emitError(UnknownLoc::get(context), error);
+    return nullptr;
+  }
+  // Some editors start a file with a byte order mark.
+  if (StringRef text = input->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
+    input = llvm::MemoryBuffer::getMemBufferCopy(text,
+                                                 input->getBufferIdentifier());
+  return succeeded(checkLimits(context, *input)) ? std::move(input) : nullptr;
 }
