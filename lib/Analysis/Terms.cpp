@@ -131,6 +131,12 @@ static Range boundBits(const Atom &atom, Range a, Range b) {
       return {-most, most};
     return {0, most};
   }
+  if (atom.kind == Atom::FloorDiv && b.isPoint() && b.low > 0) {
+    auto divide = [&](int64_t x) {
+      return std::abs(x) == kUnbounded ? x : llvm::divideFloorSigned(x, b.low);
+    };
+    return {divide(a.low), divide(a.high)};
+  }
   if (a.low < 0 || b.low < 0)
     return {};
   if (atom.isBitwise())
@@ -287,22 +293,61 @@ Term Terms::extremum(Atom::Kind kind, Term a, Term b) {
          offset;
 }
 
+/// Zones relate two atoms, so `first + 64 * n <= last` becomes
+/// `n <= (last - first) / 64`.
+void Terms::isolateCounter(Term lead, Term &a, Term &b) {
+  Linear sum;
+  accumulate(sum, lead, 1);
+  for (auto [part, factor] : llvm::reverse(sum)) {
+    if (atoms[part].kind != Atom::Counter)
+      continue;
+    Term counter = {part, 0};
+    Term rest = divide(add(lead, counter, -factor), std::abs(factor));
+    a = factor < 0 ? counter : subtract({}, rest);
+    b = factor < 0 ? rest : counter;
+    return;
+  }
+}
+
+/// Rounds down. Whole multiples stay outside, so that neighbouring quotients
+/// share an atom.
+Term Terms::divide(Term a, int64_t divisor) {
+  Linear rest, whole;
+  accumulate(rest, a, 1);
+  whole[0] = llvm::divideFloorSigned(rest[0], divisor);
+  rest[0] -= whole[0] * divisor;
+  if (llvm::all_of(rest, [&](auto part) {
+        return !part.first || part.second % divisor == 0;
+      })) {
+    for (auto [part, factor] : llvm::drop_begin(rest))
+      whole[part] = factor / divisor;
+    return fromLinear(whole);
+  }
+  return intern({.kind = Atom::FloorDiv,
+                 .tag = 64,
+                 .operands = {fromLinear(rest), Term::constant(divisor)}}) +
+         whole[0];
+}
+
 Term Terms::atMost(Term a, Term b) {
   Term lead = subtract(b, a);
   if (Range bounds = range(lead); bounds.low >= 0 || bounds.high < 0)
     return Term::constant(bounds.low >= 0);
 
-  // Zones relate two atoms, so `first + n < last` becomes `n < last - first`.
-  if (atoms[a.atom].kind == Atom::Sum || atoms[b.atom].kind == Atom::Sum) {
-    Linear sum;
-    accumulate(sum, lead, 1);
-    for (auto [part, factor] : llvm::reverse(sum)) {
-      if (atoms[part].kind != Atom::Counter || std::abs(factor) != 1)
+  if (atoms[a.atom].kind == Atom::Sum || atoms[b.atom].kind == Atom::Sum)
+    isolateCounter(lead, a, b);
+  if (atoms[b.atom].kind == Atom::Mul || atoms[a.atom].kind == Atom::Mul) {
+    // A product with a positive stride has the sign of its other factor.
+    Term &product = a.isConstant() ? b : a;
+    ArrayRef<Term> factors = atoms[product.atom].operands;
+    bool comparesSign = (a.isConstant() || b.isConstant()) &&
+                        llvm::is_contained({0, a.isConstant() ? 1 : -1},
+                                           a.offset - b.offset);
+    for (int side : {0, 1}) {
+      if (!comparesSign || range(factors[side]).low < 1)
         continue;
-      Term counter = {part, 0};
-      a = factor < 0 ? counter : subtract(counter, lead);
-      b = factor < 0 ? add(lead, counter) : counter;
-      break;
+      product = factors[1 - side] + product.offset;
+      return atMost(a, b);
     }
   }
   auto anchorIfLong = [&](Term &counter, Term &bound) {
@@ -351,8 +396,11 @@ Term Terms::apply(Atom::Kind kind, unsigned bits, Term a, Term b) {
       return apply(Atom::Mod, bits, a, b + 1);
     if (kind == Atom::RemUnsigned && value > 0 && llvm::isPowerOf2_64(value))
       return apply(Atom::Mod, bits, a, b);
-    if (kind >= Atom::Div && kind <= Atom::CeilDiv && value == 1)
-      return a;
+    if (kind == Atom::CeilDiv && value > 0)
+      return divide(a + (value - 1), value);
+    if (kind >= Atom::Div && kind <= Atom::FloorDiv && value > 0 &&
+        (kind == Atom::FloorDiv || value == 1 || range(a).low >= 0))
+      return divide(a, value);
   }
   if (kind == Atom::ZeroExtend && range(a).low >= 0)
     return a;

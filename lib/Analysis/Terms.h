@@ -159,6 +159,8 @@ private:
   void accumulate(Linear &sum, Term term, int64_t factor) const;
   Term fromLinear(Linear sum);
   Term extremum(Atom::Kind kind, Term a, Term b);
+  Term divide(Term a, int64_t divisor);
+  void isolateCounter(Term lead, Term &a, Term &b);
   Term intern(Atom atom);
 
   /// A deque, so that references survive new atoms.

@@ -227,6 +227,11 @@ bool Zone::constrain(Term a, Term b, int64_t bound) {
                    plus(bound, b.offset - a.offset));
 }
 
+bool Zone::confine(Term term, Range range) {
+  bool changed = constrain(term, {}, range.high);
+  return constrain({}, term, -range.low) || changed;
+}
+
 void Zone::forget(int row) {
   for (int other = 0; other < size; ++other)
     at(row, other) = at(other, row) = kUnbounded;
@@ -256,10 +261,8 @@ bool Zone::applyDefinition(int row) {
   ArrayRef<Term> operands = atom.operands;
   bool changed = false;
   // A variable's range holds only while it is in use.
-  if (!atom.isVariable()) {
-    changed |= constrain(row, 0, atom.range.high);
-    changed |= constrain(0, row, -atom.range.low);
-  }
+  if (!atom.isVariable())
+    changed |= confine(self, atom.range);
   if (atom.kind == Atom::Min || atom.kind == Atom::Max) {
     for (Term operand : operands)
       changed |= atom.kind == Atom::Min ? constrain(self, operand, 0)
@@ -269,6 +272,14 @@ bool Zone::applyDefinition(int row) {
     std::optional<bool> taken = lookUp(operands[0]);
     changed |= applyChoice(row, operands[taken == false ? 2 : 1],
                            operands[taken == true ? 1 : 2]);
+  } else if (atom.kind == Atom::FloorDiv && getDivisor(atom) &&
+             vocabulary->rowOf(operands[0].atom) >= 0) {
+    Range divisor = Range::point(getDivisor(atom));
+    Range quotient = atom.bound(
+        {Range{-lead({}, operands[0]), lead(operands[0], {})}, divisor});
+    changed |= confine(self, quotient);
+    changed |= confine(operands[0], Range{-at(0, row), at(row, 0)} * divisor +
+                                        Range{0, divisor.low - 1});
   } else if (atom.kind == Atom::Sum && operands.size() == 2 &&
              atom.factors[0] * atom.factors[1] == -1) {
     int added = vocabulary->rowOf(operands[atom.factors[0] < 0].atom);
@@ -480,9 +491,7 @@ std::optional<bool> Zone::isAtMost(Term a, Term b, Question &question) {
   if (!isKnown()) {
     bool changed = false;
     for (Term side : {a, b}) {
-      Range bounds = range(side, kDepth, missing);
-      changed |= constrain(side, {}, bounds.high);
-      changed |= constrain({}, side, -bounds.low);
+      changed |= confine(side, range(side, kDepth, missing));
       changed |= side.atom && applyDefinition(vocabulary->rowOf(side.atom));
     }
     if (changed)
@@ -547,11 +556,8 @@ bool Zone::assign(Term variable, Term value, Question &question) {
           ? residue(*term, vocabulary->modulus, missing).value_or(-1)
           : -1;
 
-  if (source != row) {
-    Range bounds = range(*term, kDepth, missing);
-    constrain(*term, {}, bounds.high);
-    constrain({}, *term, -bounds.low);
-  }
+  if (source != row)
+    confine(*term, range(*term, kDepth, missing));
   for (int other = 0; other < size; ++other) {
     if (other == row)
       continue;

@@ -105,6 +105,7 @@ private:
 
   bool constrain(int row, int other, int64_t bound);
   bool constrain(Term a, Term b, int64_t bound);
+  bool confine(Term term, Range range);
   void forget(int row);
   void applyDefinitions();
   bool applyDefinition(int row);

@@ -1,0 +1,78 @@
+//===- CheckProtocol.cpp - The verdict on a kernel, and its pass ----------===//
+
+#include "Prover.h"
+#include "Refuter.h"
+#include "attn/Passes.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::attn {
+#define GEN_PASS_DEF_CHECKPROTOCOLPASS
+#include "attn/Passes.h.inc"
+} // namespace mlir::attn
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::protocol;
+
+StringRef attn::stringifyVerdict(Verdict verdict) {
+  switch (verdict) {
+  case Verdict::Proved:
+    return "proved";
+  case Verdict::Refuted:
+    return "refuted";
+  case Verdict::Undecided:
+    return "undecided";
+  }
+  llvm_unreachable("unknown verdict");
+}
+
+ProtocolReport attn::checkProtocol(KernelOp kernel) {
+  ProtocolFinding obstacle;
+  auto forProof = Program::extract(kernel, Program::Proof, obstacle);
+  if (!forProof) {
+    obstacle.notes.push_back({kernel, "none of the kernel was checked"});
+    return {Verdict::Undecided, obstacle};
+  }
+  Proof proof = prove(*forProof);
+  if (!proof.obstacle)
+    return {Verdict::Proved, {}, proof.states};
+
+  // The proof works on sets of inputs, so only a run shows a fault to be real.
+  auto forRuns = Program::extract(kernel, Program::Run, obstacle);
+  Refutation refutation = forRuns ? refute(*forRuns) : Refutation();
+  if (refutation.fault)
+    return {Verdict::Refuted, *refutation.fault, proof.states};
+  proof.obstacle->notes.push_back(
+      {kernel, llvm::formatv("{0} sampled runs, of up to {1} loop steps, ended "
+                             "without a fault",
+                             refutation.cleanRuns, refutation.longestRun)});
+  return {Verdict::Undecided, *proof.obstacle, proof.states};
+}
+
+namespace {
+struct CheckProtocol : attn::impl::CheckProtocolPassBase<CheckProtocol> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    markAllAnalysesPreserved();
+    KernelOp kernel = getOperation();
+    auto [verdict, finding, states] = checkProtocol(kernel);
+    if (verdict == Verdict::Proved) {
+      if (remark)
+        emitRemark(kernel.getLoc(), "protocol proved in ")
+            << states << " states";
+      return;
+    }
+    Location location = finding.op->getLoc();
+    InFlightDiagnostic diagnostic = verdict == Verdict::Refuted
+                                        ? emitError(location)
+                                        : emitWarning(location);
+    diagnostic << "protocol " << stringifyVerdict(verdict) << ": "
+               << finding.message;
+    for (const ProtocolFinding &note : finding.notes)
+      diagnostic.attachNote(note.op->getLoc()) << note.message;
+    if (verdict == Verdict::Refuted)
+      signalPassFailure();
+  }
+};
+} // namespace

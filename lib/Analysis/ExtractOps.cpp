@@ -1,0 +1,328 @@
+//===- ExtractOps.cpp - What each op does to the protocol -----------------===//
+
+#include "Extraction.h"
+#include "attn/Dialect/IR/Slots.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::protocol;
+
+int64_t protocol::getStageCount(Type storage) {
+  if (auto smem = dyn_cast<SmemType>(storage))
+    return smem.getStages();
+  return cast<TmemType>(storage).getStages();
+}
+
+int64_t protocol::getStageOffset(Type storage, int64_t stage) {
+  if (auto smem = dyn_cast<SmemType>(storage))
+    return stage * smem.getStageBytes();
+  auto tmem = cast<TmemType>(storage);
+  if (tmem.isHalfHeight())
+    return stage / 2 * tmem.getStageCells() + stage % 2 * kTmemBand;
+  return stage * tmem.getStageCells();
+}
+
+std::optional<Range> protocol::getSliceOffset(SliceOp slice, Range row,
+                                              Range column) {
+  auto fits = [&](auto whole) {
+    auto part = cast<decltype(whole)>(slice.getType());
+    return row.low >= 0 && row.high <= whole.getRows() - part.getRows() &&
+           column.low >= 0 &&
+           column.high <= whole.getColumns() - part.getColumns();
+  };
+  if (auto smem = dyn_cast<SmemType>(slice.getSource().getType())) {
+    if (!fits(smem))
+      return std::nullopt;
+    SmemLayout layout = smem.getLayout();
+    return Range{layout.linearOffset(row.low, column.low),
+                 layout.linearOffset(row.high, column.high)};
+  }
+  auto tmem = cast<TmemType>(slice.getSource().getType());
+  if (!fits(tmem))
+    return std::nullopt;
+  return Range{column.low * tmem.getStageCells() / tmem.getColumns(),
+               column.high * tmem.getStageCells() / tmem.getColumns()};
+}
+
+Term Extractor::getUniform(Value value, Operation *user) {
+  Term term = value ? scalars.get(value) : Term();
+  if (!terms.isDivergent(term))
+    return term;
+  giveUp(user, "this op depends on a value that may differ between threads");
+  return {};
+}
+
+int Extractor::findArray(Operation *declaration,
+                         BarrierArray::Kind kind) const {
+  for (auto [number, array] : llvm::enumerate(program.arrays))
+    if (array.declaration == declaration && array.kind == kind)
+      return number;
+  return -1;
+}
+
+int Extractor::getCursor(Value slot) {
+  SlotOrigin origin = *traceSlot(slot);
+  PipelineOp pipeline = origin.pipeline;
+  const Actor &self = program.actors[actor];
+  auto getGroup = [&](int cta) {
+    Scope scope = pipeline.getScope();
+    return scope == Scope::CTA ? cta : scope == Scope::Pair ? cta / 2 : 0;
+  };
+  Cursor cursor = {.pipeline = pipeline,
+                   .actor = actor,
+                   .ringChoice = origin.ring,
+                   .produces = origin.produces,
+                   .ring = program.rings,
+                   .slots = int(pipeline.getSlotsPerRing()),
+                   .substages = int(pipeline.getSubstages())};
+  cursor.firstSlot =
+      cursor.slots * (origin.ring == kOwnRing ? self.instance : origin.ring);
+  for (auto [number, other] : llvm::enumerate(program.cursors)) {
+    if (other.pipeline != pipeline || other.firstSlot != cursor.firstSlot)
+      continue;
+    if (other.actor == actor && other.ringChoice == origin.ring &&
+        other.produces == origin.produces)
+      return number;
+    if (getGroup(program.actors[other.actor].cta) == getGroup(self.cta))
+      cursor.ring = other.ring;
+  }
+  program.rings += cursor.ring == program.rings;
+  cursor.awaited = findArray(pipeline, BarrierArray::Full);
+  cursor.signalled = findArray(pipeline, BarrierArray::Empty);
+  if (origin.produces)
+    std::swap(cursor.awaited, cursor.signalled);
+  program.cursors.push_back(cursor);
+  return program.cursors.size() - 1;
+}
+
+Instruction &Extractor::emitSignal(Instruction::Opcode opcode, Operation *op,
+                                   Value signal, Value index) {
+  Instruction &instruction = emit(opcode, op);
+  if (isa<SlotType>(signal.getType())) {
+    instruction.slot = operands.lookup(signal);
+    instruction.cursor = getCursor(signal);
+    instruction.barriers = program.cursors[instruction.cursor].signalled;
+  } else {
+    instruction.index = getUniform(index, op);
+    instruction.barriers =
+        findArray(signal.getDefiningOp(), isa<BarrierType>(signal.getType())
+                                              ? BarrierArray::Plain
+                                              : BarrierArray::Named);
+  }
+  if (instruction.barriers < 0)
+    giveUp(op, "the checker cannot tell which barrier this op uses");
+  return instruction;
+}
+
+void Extractor::emitTouch(Operation *op, Access access, Value tile,
+                          Sharing sharing, Type registers) {
+  Type type = tile.getType();
+  Instruction &touch = emit(Instruction::Touch, op);
+  touch.source.storage = tile;
+  touch.access = access;
+  touch.tile = operands.lookup(tile);
+  touch.shape =
+      program.footprints.getShape(getStageType(type), sharing, registers);
+  for (int64_t stage = 1; stage < getStageCount(type); ++stage) {
+    Instruction next = code[code.size() - stage];
+    next.tile.offset += getStageOffset(type, stage);
+    code.push_back(next);
+  }
+}
+
+bool Extractor::emitStorageOp(Operation *op) {
+  if (isa<SmemRegionOp, TmemTileOp>(op)) {
+    operands[op->getResult(0)] = {
+        .offset = int(facts.storage.placement.lookup(op).offset +
+                      (isa<TmemTileOp>(op) ? kTmemBase : 0))};
+    return true;
+  }
+  if (!isa<ViewOp, StageOp, SliceOp>(op))
+    return false;
+
+  Value result = op->getResult(0);
+  Operand tile = operands.lookup(op->getOperand(0));
+  Instruction select = {.source = {op}, .tile = tile, .depth = depth};
+  std::optional<int64_t> offset;
+  if (auto slice = dyn_cast<SliceOp>(op)) {
+    select.opcode = Instruction::Slice;
+    select.index = scalars.get(slice.getRow());
+    select.value = scalars.get(slice.getColumn());
+    std::optional<Range> range = getSliceOffset(
+        slice, terms.range(select.index), terms.range(select.value));
+    if (range && range->isPoint())
+      offset = range->low;
+  } else if (auto stage = dyn_cast<StageOp>(op)) {
+    select.opcode = Instruction::Stage;
+    Type type = stage.getSource().getType();
+    if (isa<SlotType>(stage.getIndex().getType())) {
+      select.slot = operands.lookup(stage.getIndex());
+      select.cursor = getCursor(stage.getIndex());
+    } else {
+      select.index = scalars.get(stage.getIndex());
+      if (select.index.isConstant() && select.index.offset >= 0 &&
+          select.index.offset < getStageCount(type))
+        offset = getStageOffset(type, select.index.offset);
+    }
+  } else {
+    offset = 0;
+  }
+
+  if (offset) {
+    operands[result] = {tile.reg, int(tile.offset + *offset)};
+    return true;
+  }
+  // Shapes make instructions differ where their ops' types do.
+  auto getShape = [&](Value value) {
+    return program.footprints.getShape(value.getType(), Sharing::AllWarps);
+  };
+  select.shape = getShape(op->getOperand(0));
+  select.number = getShape(result);
+  select.result = defineRegister(result);
+  code.push_back(select);
+  return true;
+}
+
+/// Emits the ops that threads may run without the rest of their instance.
+bool Extractor::emitAccess(Operation *op) {
+  size_t size = code.size();
+  TypeSwitch<Operation *>(op)
+      .Case([&](TileLoadOp load) {
+        emitTouch(op, Access::Read, load.getSource(), Sharing::ByRows,
+                  load.getType());
+      })
+      .Case([&](TileStoreOp store) {
+        emitTouch(op, Access::Write, store.getDestination(), Sharing::ByRows,
+                  store.getValue().getType());
+      })
+      .Case([&](TmemLoadOp load) {
+        emitTouch(op, Access::TmemRead, load.getSource(), Sharing::ByRows);
+      })
+      .Case([&](TmemStoreOp store) {
+        emitTouch(op, Access::TmemWrite, store.getDestination(),
+                  Sharing::ByRows);
+      })
+      .Case([&](InlinePtxOp ptx) {
+        for (OpOperand &use : ptx->getOpOperands()) {
+          Value tile = use.get();
+          if (!isHandle(tile.getType()))
+            continue;
+          // A write stands for a read too, and must not race with its own.
+          bool isListedAgain =
+              llvm::is_contained(op->getOperands().drop_front(
+                                     use.getOperandNumber() + 1),
+                                 tile);
+          bool writes = llvm::is_contained(ptx.getWrites(), tile);
+          if (isListedAgain)
+            continue;
+          if (isa<TmemType>(tile.getType()))
+            emitTouch(op, writes ? Access::TmemWrite : Access::TmemRead, tile,
+                      Sharing::ByRows);
+          else
+            emitTouch(op, writes ? Access::Write : Access::Read, tile,
+                      Sharing::AllWarps);
+        }
+      })
+      .Case([&](TmemWaitOp) {
+        emit(Instruction::Finish, op).access = Access::TmemWrite;
+      })
+      .Case([&](ProxyFenceOp) {
+        emit(Instruction::Finish, op).access = Access::Unfenced;
+      });
+  return code.size() != size;
+}
+
+bool Extractor::emitSynchronisation(Operation *op) {
+  auto finish = [&](Access access, int64_t pending) {
+    Instruction &instruction = emit(Instruction::Finish, op);
+    instruction.access = access;
+    instruction.number = std::min<int64_t>(pending, INT8_MAX);
+    int &most = program.actors[actor].mostPending;
+    most = std::max(most, instruction.number);
+  };
+  size_t size = code.size();
+  TypeSwitch<Operation *>(op)
+      .Case<AcquireOp, WaitOp>([&](auto take) {
+        Instruction &instruction = emit(Instruction::Take, op);
+        instruction.cursor = getCursor(take.getSlot());
+        instruction.barriers = program.cursors[instruction.cursor].awaited;
+        instruction.result = defineRegister(take.getSlot());
+      })
+      .Case<CommitOp, ReleaseOp>([&](auto signal) {
+        Instruction &arrive =
+            emitSignal(Instruction::Arrive, op, signal.getSlot(), {});
+        arrive.byMma = signal.getBy() == Signaller::MMA;
+        program.cursors[arrive.cursor].signals = true;
+        program.cursors[arrive.cursor].byMma |= arrive.byMma;
+      })
+      .Case([&](BarrierArriveOp signal) {
+        Instruction &arrive = emitSignal(
+            Instruction::Arrive, op, signal.getBarrier(), signal.getIndex());
+        arrive.byMma = signal.getBy() == Signaller::MMA;
+        arrive.number = bool(signal.getRank());
+        arrive.value = getUniform(signal.getRank(), op);
+      })
+      .Case([&](BarrierExpectOp expect) {
+        if (Value condition = expect.getCondition()) {
+          Instruction &branch = emit(Instruction::Branch, op);
+          branch.index = getUniform(condition, op);
+          branch.number = 2;
+        }
+        emitSignal(Instruction::Expect, op, expect.getBarrier(),
+                   expect.getIndex())
+            .value = getUniform(expect.getBytes(), op);
+      })
+      .Case([&](BarrierWaitOp wait) {
+        emitSignal(Instruction::Await, op, wait.getBarrier(), wait.getIndex())
+            .value = terms.apply(Atom::Mod, 32, getUniform(wait.getParity(), op),
+                                 Term::constant(2));
+      })
+      .Case<NamedBarrierArriveOp, NamedBarrierSyncOp>([&](auto meet) {
+        emitSignal(Instruction::Meet, op, meet.getBarrier(), meet.getIndex())
+            .number = isa<NamedBarrierSyncOp>(op);
+      })
+      .Case([&](SyncOp) { emit(Instruction::Sync, op); })
+      .Case([&](TmaLoadOp load) {
+        SmemType type = load.getTile().getType();
+        Instruction &copy = emitSignal(Instruction::Load, op, load.getSignal(),
+                                       load.getSignalIndex());
+        copy.source.storage = load.getTile();
+        copy.access = Access::CopyIn;
+        copy.tile = operands.lookup(load.getTile());
+        copy.shape = program.footprints.getShape(type, Sharing::FirstWarp);
+        copy.value = Term::constant(type.getLayout().bytes());
+        copy.number = load.getMulticast() && program.ctas > 1;
+      })
+      .Case([&](TmaStoreOp store) {
+        emit(Instruction::StartGroup, op).access = Access::CopyOut;
+        emitTouch(op, Access::CopyOut, store.getTile(), Sharing::FirstWarp);
+      })
+      .Case([&](TmaWaitOp wait) { finish(Access::CopyOut, wait.getPending()); })
+      .Case([&](MmaOp mma) {
+        emitTouch(op, Access::MmaRead, mma.getA(), Sharing::FirstWarp);
+        emitTouch(op, Access::MmaRead, mma.getB(), Sharing::FirstWarp);
+        emitTouch(op, Access::MmaWrite, mma.getAccumulator(),
+                  Sharing::FirstWarp);
+      })
+      .Case([&](WgmmaOp wgmma) {
+        emit(Instruction::StartGroup, op).access = Access::WgmmaRead;
+        if (isHandle(wgmma.getA().getType()))
+          emitTouch(op, Access::WgmmaRead, wgmma.getA(), Sharing::AllWarps);
+        emitTouch(op, Access::WgmmaRead, wgmma.getB(), Sharing::AllWarps);
+      })
+      .Case([&](WgmmaWaitOp wait) {
+        finish(Access::WgmmaRead, wait.getPending());
+      });
+  return code.size() != size;
+}
+
+void Extractor::emitOp(Operation *op) {
+  if (emitStorageOp(op) || emitAccess(op))
+    return;
+  if (!emitSynchronisation(op))
+    giveUp(op, "the checker does not know what '" +
+                   op->getName().getStringRef() + "' does to the protocol");
+  else if (depth > 0)
+    giveUp(op, "only some threads of its role may reach this op");
+}

@@ -1,0 +1,72 @@
+//===- Footprints.h - The memory that each warp of an access touches ------===//
+
+#ifndef ATTN_ANALYSIS_FOOTPRINTS_H
+#define ATTN_ANALYSIS_FOOTPRINTS_H
+
+#include "attn/Dialect/IR/Attn.h"
+
+#include <map>
+
+namespace mlir::attn::protocol {
+
+// Shared memory and TMEM are given one address space. TMEM follows as eight
+// bands of 16 lanes, each with an address for every column.
+constexpr int64_t kTmemBase = 1 << 20;
+constexpr int64_t kTmemBand = 1 << 10;
+
+/// Which warps of an instance touch a tile.
+enum class Sharing : uint8_t { FirstWarp, AllWarps, ByRows };
+
+/// How the footprint of an access lies to that of an earlier one.
+struct Overlap {
+  bool any = false;
+  /// Whether a warp touches what another warp of its instance did.
+  bool acrossWarps = false;
+  /// Whether the later one certainly touches all that the earlier one did.
+  bool covers = false;
+};
+
+class Footprints {
+public:
+  /// Numbers a way to access a tile. `registers` goes with `ByRows`.
+  int getShape(Type storage, Sharing sharing, Type registers = {});
+  Type getStorageType(int shape) const { return shapes[shape].storage; }
+
+  /// Numbers the memory of such a tile at `address`, or anywhere up to `slack`
+  /// further.
+  int get(int shape, int address, int slack);
+  bool isExact(int footprint) const { return footprints[footprint].isExact; }
+  Overlap compare(int earlier, int later) {
+    std::vector<std::optional<Overlap>> &known = footprints[later].overlaps;
+    if (size_t(earlier) >= known.size())
+      known.resize(footprints.size());
+    if (!known[earlier])
+      known[earlier] = computeOverlap(earlier, later);
+    return *known[earlier];
+  }
+
+private:
+  struct Shape {
+    Type storage;
+    Sharing sharing;
+    Type registers;
+    bool operator==(const Shape &) const = default;
+  };
+  struct Footprint {
+    /// Sorted, and with neighbours merged.
+    std::array<std::vector<Span>, kWarpgroupWarps> byWarp;
+    std::vector<Span> all;
+    bool isExact;
+    std::vector<std::optional<Overlap>> overlaps;
+  };
+
+  Overlap computeOverlap(int earlier, int later) const;
+
+  std::vector<Shape> shapes;
+  std::vector<Footprint> footprints;
+  DenseMap<std::tuple<int, int, int>, int> numbers;
+};
+
+} // namespace mlir::attn::protocol
+
+#endif // ATTN_ANALYSIS_FOOTPRINTS_H

@@ -1,0 +1,304 @@
+//===- Refuter.cpp - Looks for small inputs that break a protocol ---------===//
+
+#include "Refuter.h"
+#include "Machine.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
+
+#include <random>
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::protocol;
+
+namespace {
+/// The value of each unknown function, by its number and its operands.
+using Inputs = std::map<std::vector<int64_t>, int64_t>;
+
+/// Draws sizes that are likely to matter: small ones, and those next to small
+/// multiples of the constants that the kernel divides by or compares with.
+class Sampler {
+public:
+  explicit Sampler(const Terms &terms);
+
+  /// A run favours small values or large ones, so that it may have many alike.
+  void startRun(int64_t steps) {
+    largest = 1 + below(steps + 1);
+    scaledShare = below(4);
+  }
+  int64_t draw();
+
+private:
+  int64_t below(int64_t end) { return random() % end; }
+
+  std::mt19937 random;
+  std::vector<int64_t> scales = {1};
+  int64_t largest = 1, scaledShare = 0;
+};
+
+/// The integers of one run. It stops if they are undefined or it is too long.
+class ConcreteIntegers : public Integers {
+public:
+  ConcreteIntegers(const Program &program, Sampler &sampler, Inputs given,
+                   int64_t mostSteps)
+      : program(program), sampler(sampler), given(std::move(given)),
+        mostSteps(mostSteps), values(program.terms.size()),
+        steps(program.actors.size()) {}
+
+  std::optional<bool> test(Term condition) override {
+    return evaluate(condition);
+  }
+  std::optional<Range> pin(Term index) override;
+  bool assign(Term variable, Term value) override;
+  bool enterLoop(int actor, const Instruction &loop) override;
+
+  /// The most steps that an actor took in loops of varying length.
+  int64_t getLength() const {
+    return steps.empty() ? 0 : *llvm::max_element(steps);
+  }
+  /// Adds the trip counts and arguments to a finding.
+  void describe(ProtocolFinding &finding) const;
+
+  Inputs used;
+  bool isAbandoned = false;
+
+private:
+  struct Trips {
+    int actor;
+    SmallVector<int64_t> counts;
+  };
+
+  std::optional<int64_t> evaluate(Term term);
+  std::optional<int64_t> compute(const Atom &atom);
+  int64_t getInput(const Atom &atom, ArrayRef<int64_t> operands);
+
+  const Program &program;
+  Sampler &sampler;
+  Inputs given;
+  int64_t mostSteps;
+  std::vector<std::optional<int64_t>> values;
+  /// The atoms in `values` that depend on a variable.
+  std::vector<int> derived;
+  std::vector<int64_t> steps;
+  llvm::MapVector<Operation *, Trips> loops;
+};
+
+class Refuter {
+public:
+  explicit Refuter(Program &program)
+      : program(program), sampler(program.terms) {}
+
+  Refutation run();
+
+private:
+  /// Keeps the run if it faults and is no longer than `mostSteps`.
+  bool attempt(Inputs given, int64_t mostSteps, int64_t &budget);
+  void shrink();
+
+  Program &program;
+  Sampler sampler;
+  Refutation result;
+  Inputs witness;
+  int64_t witnessLength = 0;
+};
+} // namespace
+
+Sampler::Sampler(const Terms &terms) {
+  constexpr int64_t kLargestScale = 1 << 16;
+  for (int number = 1; number < terms.size(); ++number) {
+    const Atom &atom = terms[number];
+    if (atom.kind < Atom::Sum)
+      continue;
+    for (Term operand : atom.operands)
+      scales.push_back(std::abs(operand.offset));
+    for (int64_t factor : atom.factors)
+      scales.push_back(std::abs(factor));
+  }
+  llvm::erase_if(scales,
+                 [](int64_t scale) { return !scale || scale > kLargestScale; });
+  llvm::sort(scales);
+  scales.erase(llvm::unique(scales), scales.end());
+}
+
+int64_t Sampler::draw() {
+  int64_t count = below(8) ? 1 + below(largest) : 0;
+  if (below(4) > scaledShare)
+    return count;
+  int64_t scaled = count * scales[below(scales.size())];
+  return below(2) ? scaled : scaled + below(3) - 1;
+}
+
+int64_t ConcreteIntegers::getInput(const Atom &atom,
+                                   ArrayRef<int64_t> operands) {
+  std::vector<int64_t> key = {atom.tag};
+  llvm::append_range(key, operands);
+  // Only an integer's value is used; any other must just be told apart.
+  if (!program.inputs[atom.tag].getType().isIntOrIndex())
+    return llvm::xxh3_64bits(
+        {reinterpret_cast<const uint8_t *>(key.data()), key.size() * 8});
+  auto [entry, isNew] = used.try_emplace(key);
+  if (isNew)
+    entry->second = std::clamp(given.contains(key) ? given[key] : sampler.draw(),
+                               atom.range.low, atom.range.high);
+  if (isNew && atom.range.high == 1 && !given.contains(key))
+    entry->second = sampler.draw() % 2 != 0;
+  return entry->second;
+}
+
+std::optional<int64_t> ConcreteIntegers::compute(const Atom &atom) {
+  if (atom.kind == Atom::Select) {
+    std::optional<int64_t> holds = evaluate(atom.operands[0]);
+    return holds ? evaluate(atom.operands[*holds ? 1 : 2]) : std::nullopt;
+  }
+  SmallVector<int64_t> operands;
+  for (Term operand : atom.operands) {
+    std::optional<int64_t> value = evaluate(operand);
+    if (!value)
+      return std::nullopt;
+    operands.push_back(*value);
+  }
+  if (atom.kind == Atom::Input)
+    return getInput(atom, operands);
+  return atom.evaluate(operands);
+}
+
+std::optional<int64_t> ConcreteIntegers::evaluate(Term term) {
+  const Atom &atom = program.terms[term.atom];
+  std::optional<int64_t> &value = values[term.atom];
+  if (!value) {
+    value = compute(atom);
+    if (!atom.variables.empty())
+      derived.push_back(term.atom);
+  }
+  isAbandoned |= !value;
+  if (isAbandoned)
+    return std::nullopt;
+  return uint64_t(*value) + term.offset;
+}
+
+std::optional<Range> ConcreteIntegers::pin(Term index) {
+  if (program.terms.isDivergent(index))
+    return program.terms.range(index);
+  std::optional<int64_t> value = evaluate(index);
+  return value ? std::optional(Range::point(*value)) : std::nullopt;
+}
+
+bool ConcreteIntegers::assign(Term variable, Term value) {
+  values[variable.atom] = evaluate(value);
+  llvm::erase_if(derived, [&](int atom) {
+    if (!llvm::is_contained(program.terms[atom].variables, variable.atom))
+      return false;
+    values[atom].reset();
+    return true;
+  });
+  return !isAbandoned;
+}
+
+bool ConcreteIntegers::enterLoop(int actor, const Instruction &loop) {
+  std::optional<int64_t> stride = evaluate(loop.index);
+  std::optional<int64_t> count = evaluate(loop.value);
+  isAbandoned |= stride <= 0;
+  if (isAbandoned || loop.value.isConstant())
+    return !isAbandoned;
+  int64_t trips = std::clamp<int64_t>(*count, 0, mostSteps + 1);
+  Trips &known = loops.insert({loop.source.op, {actor}}).first->second;
+  if (known.actor == actor)
+    known.counts.push_back(trips);
+  steps[actor] += trips;
+  isAbandoned = steps[actor] > mostSteps;
+  return !isAbandoned;
+}
+
+void ConcreteIntegers::describe(ProtocolFinding &finding) const {
+  for (auto &[op, trips] : loops) {
+    std::string counts = llvm::join(
+        llvm::map_range(trips.counts, [](int64_t n) { return llvm::itostr(n); }),
+        ", then ");
+    finding.notes.push_back(
+        {op, llvm::formatv("when {0} runs this loop {1} time{2}",
+                           op->getParentOfType<OnOp>()
+                               ? program.describeActor(trips.actor)
+                               : "the cluster",
+                           counts, counts == "1" ? "" : "s")});
+  }
+  SmallVector<std::string> arguments;
+  for (auto &[key, value] : used)
+    if (auto argument = dyn_cast<BlockArgument>(program.inputs[key[0]]))
+      arguments.push_back(
+          llvm::formatv("#{0} is {1}", argument.getArgNumber(), value));
+  llvm::sort(arguments);
+  if (!arguments.empty())
+    finding.notes.push_back(
+        {program.kernel, "when argument " + llvm::join(arguments, ", ")});
+}
+
+/// Whether a run has its cluster outside the grid, which cannot be.
+static bool isOutsideGrid(const Program &program, const Inputs &inputs) {
+  for (auto &[idKey, id] : inputs)
+    if (auto idOp = program.inputs[idKey[0]].getDefiningOp<ClusterIdOp>())
+      for (auto &[key, count] : inputs)
+        if (auto op = program.inputs[key[0]].getDefiningOp<ClusterCountOp>())
+          if (op.getAxis() == idOp.getAxis() && id >= count)
+            return true;
+  return false;
+}
+
+bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
+  constexpr int64_t kMostInstructions = 200'000, kStepsForStart = 20;
+  sampler.startRun(mostSteps);
+  ConcreteIntegers integers(program, sampler, std::move(given), mostSteps);
+  Machine machine(program);
+  int64_t left = kMostInstructions;
+  Machine::Outcome outcome = machine.run(integers, left);
+  budget -= kMostInstructions - left + kStepsForStart;
+  if (integers.isAbandoned || isOutsideGrid(program, integers.used))
+    return false;
+  if (outcome == Machine::Outcome::Finished) {
+    ++result.cleanRuns;
+    result.longestRun = std::max(result.longestRun, integers.getLength());
+  }
+  if (outcome != Machine::Outcome::Faulted || !machine.getFault().isCertain)
+    return false;
+  result.fault = machine.getFault().finding;
+  integers.describe(*result.fault);
+  witness = std::move(integers.used);
+  witnessLength = integers.getLength();
+  return true;
+}
+
+/// Moves one input at a time towards 0, for as long as the run still faults.
+void Refuter::shrink() {
+  int64_t budget = 200'000;
+  for (bool shrunk = true; std::exchange(shrunk, false) && budget > 0;) {
+    for (auto [key, value] : Inputs(witness)) {
+      for (int64_t smaller : {int64_t(0), int64_t(1), value / 2, value - 1}) {
+        if (std::abs(smaller) >= std::abs(value) || !witness.contains(key))
+          continue;
+        Inputs inputs = witness;
+        inputs[key] = smaller;
+        if (attempt(inputs, witnessLength, budget) && witness.contains(key) &&
+            witness[key] != value) {
+          shrunk = true;
+          break;
+        }
+      }
+    }
+  }
+}
+
+Refutation Refuter::run() {
+  // Short runs come first, so the first fault is among the smallest.
+  for (int64_t mostSteps : {0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 48}) {
+    int64_t budget = 80'000;
+    for (int runs = 0; runs < 1000 && budget > 0; ++runs) {
+      if (attempt({}, mostSteps, budget)) {
+        shrink();
+        return result;
+      }
+    }
+  }
+  return result;
+}
+
+Refutation protocol::refute(Program &program) { return Refuter(program).run(); }

@@ -1,0 +1,311 @@
+//===- Scalars.cpp - A kernel's scalar values as terms --------------------===//
+
+#include "Scalars.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::protocol;
+
+/// Whether the kernel may write `memory`, or a view of it.
+static bool isWritten(Value memory) {
+  return llvm::any_of(memory.getUsers(), [](Operation *user) {
+    if (isa<memref::LoadOp, memref::DimOp, TmaLoadOp>(user))
+      return false;
+    if (isa<ViewLikeOpInterface>(user))
+      return isWritten(user->getResult(0));
+    auto effects = dyn_cast<MemoryEffectOpInterface>(user);
+    return !effects || effects.hasEffect<MemoryEffects::Write>() ||
+           llvm::any_of(user->getResultTypes(), llvm::IsaPred<MemRefType>);
+  });
+}
+
+/// Whether `op` may give different results for the same operands.
+static bool isVolatile(Operation *op) {
+  if (auto load = dyn_cast<memref::LoadOp>(op)) {
+    Value memory = load.getMemRef();
+    while (auto view = memory.getDefiningOp<ViewLikeOpInterface>())
+      memory = view.getViewSource();
+    return !isa<KernelOp>(memory.getParentBlock()->getParentOp()) ||
+           memory.getDefiningOp() || isWritten(memory);
+  }
+  if (isa<scf::ForOp, scf::IfOp>(op) || op->hasTrait<OpTrait::Declaration>() ||
+      isa<AcquireOp, WaitOp>(op))
+    return false;
+  return isa<ThreadIdOp>(op) ||
+         llvm::any_of(op->getOperandTypes(), isTile) ||
+         (!op->getNumRegions() && !isMemoryEffectFree(op));
+}
+
+ScalarFacts::ScalarFacts(KernelOp kernel) {
+  SmallVector<Value> fresh;
+  auto mark = [&](ValueRange values) {
+    for (Value value : values)
+      if (!isTile(value.getType()) && divergent.insert(value).second)
+        fresh.push_back(value);
+  };
+  auto markAll = [&](Operation *op) {
+    mark(op->getResults());
+    for (Region &region : op->getRegions())
+      mark(region.getArguments());
+  };
+  kernel.getBody()->walk([&](Operation *op) {
+    if (op->getNumResults() && isVolatile(op))
+      mark(op->getResults());
+  });
+
+  while (!fresh.empty()) {
+    for (OpOperand &use : fresh.pop_back_val().getUses()) {
+      Operation *user = use.getOwner();
+      bool yields = user->hasTrait<OpTrait::IsTerminator>();
+      Operation *owner = yields ? user->getParentOp() : user;
+      int position = use.getOperandNumber();
+      auto loop = dyn_cast<scf::ForOp>(owner);
+      if (loop && !yields)
+        position -= loop.getNumControlOperands();
+      if (loop && position >= 0)
+        mark({loop.getResult(position), loop.getRegionIterArg(position)});
+      else if (yields && isa<scf::IfOp>(owner))
+        mark(owner->getResult(position));
+      else
+        markAll(owner);
+    }
+  }
+}
+
+static unsigned getBits(Type type) {
+  return type.isIndex() ? 32 : type.getIntOrFloatBitWidth();
+}
+
+Term ScalarTranslator::get(Value value) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Term term = translate(value);
+  return known[value] = term;
+}
+
+void ScalarTranslator::reset(Operation *op) {
+  op->walk([&](Block *block) {
+    for (Value argument : block->getArguments())
+      known.erase(argument);
+    for (Operation &inner : *block)
+      for (Value result : inner.getResults())
+        known.erase(result);
+  });
+}
+
+int ScalarTranslator::getFunction(std::vector<const void *> key, Value value) {
+  auto [entry, isNew] =
+      facts.functions.try_emplace(std::move(key), program.inputs.size());
+  if (isNew)
+    program.inputs.push_back(value);
+  return entry->second;
+}
+
+Term ScalarTranslator::getDivergent(Value value, Range range) {
+  return terms.input(getFunction({value.getAsOpaquePointer()}, value),
+                     Term::constant(actor), range, /*divergent=*/true);
+}
+
+/// Like ops on equal operands give the same term, wherever they stand.
+Term ScalarTranslator::getUnknown(Value value, Range range) {
+  if (facts.divergent.contains(value))
+    return getDivergent(value, range);
+  std::vector<const void *> key = {value.getAsOpaquePointer()};
+  SmallVector<Term> operands;
+  if (Operation *op = value.getDefiningOp()) {
+    if (!op->getNumRegions() && op->getNumResults() == 1)
+      key = {op->getName().getAsOpaquePointer(),
+             op->getAttrDictionary().getAsOpaquePointer(),
+             value.getType().getAsOpaquePointer()};
+    op->walk([&](Operation *inner) {
+      if (inner != op && isa<InstanceOp, CtaRankOp>(inner))
+        operands.push_back(get(inner->getResult(0)));
+      for (Value operand : inner->getOperands())
+        if (!op->isAncestor(operand.getParentBlock()->getParentOp()))
+          operands.push_back(get(operand));
+    });
+  }
+  return terms.input(getFunction(std::move(key), value), operands, range,
+                     /*divergent=*/false);
+}
+
+Term ScalarTranslator::translate(Value value) {
+  Type type = value.getType();
+  Range any = type.isInteger(1) ? Range{0, 1} : Range();
+  auto result = dyn_cast<OpResult>(value);
+  Operation *op =
+      result ? result.getOwner() : value.getParentBlock()->getParentOp();
+  bool isDivergent = facts.divergent.contains(value);
+
+  if (facts.followedLoops.contains(op) && !isDivergent) {
+    // The loop does not carry it yet. Extraction sees that, and starts again.
+    facts.carried.insert(
+        result ? cast<scf::ForOp>(op).getTiedLoopRegionIterArg(result) : value);
+    return getDivergent(value, any);
+  }
+  if (!result)
+    return getUnknown(value, any);
+  if (auto branch = dyn_cast<scf::IfOp>(op); branch && !isDivergent) {
+    Term condition = get(branch.getCondition());
+    Term taken = get(branch.thenYield().getOperand(result.getResultNumber()));
+    return terms.select(
+        condition, taken,
+        get(branch.elseYield().getOperand(result.getResultNumber())));
+  }
+  if (!type.isIntOrIndex() || getBits(type) > 64)
+    return getUnknown(value, any);
+
+  if (APInt number; matchPattern(value, m_ConstantInt(&number)))
+    return terms.constant(type.isInteger(1)
+                              ? number.getZExtValue()
+                              : llvm::SignExtend64(number.getZExtValue(),
+                                                   getBits(type)));
+  if (std::optional<Term> term = translateCoordinate(op))
+    return *term;
+  bool takesIntegers = llvm::all_of(op->getOperandTypes(), [](Type operand) {
+    return operand.isIntOrIndex() && getBits(operand) <= 64;
+  });
+  std::optional<Term> term;
+  if (isa<arith::MulUIExtendedOp>(op) && takesIntegers && !type.isInteger(1))
+    term = terms.apply(
+        result.getResultNumber() ? Atom::MulHighUnsigned : Atom::Mul,
+        getBits(type), get(op->getOperand(0)), get(op->getOperand(1)));
+  else if (isa_and_present<arith::ArithDialect>(op->getDialect()) &&
+           takesIntegers)
+    term = op->getNumOperands() == 1 ? translateCast(op)
+                                     : translateArithmetic(op);
+  return term ? *term : getUnknown(value, any);
+}
+
+std::optional<Term> ScalarTranslator::translateCoordinate(Operation *op) {
+  const Actor &self = program.actors[actor];
+  Value result = op->getResult(0);
+  return TypeSwitch<Operation *, std::optional<Term>>(op)
+      .Case([&](InstanceOp) { return Term::constant(self.instance); })
+      .Case([&](CtaRankOp) { return Term::constant(self.cta); })
+      .Case([&](ThreadIdOp) {
+        return getDivergent(result, {0, self.warps * kWarpThreads - 1});
+      })
+      .Case([&](ClusterIdOp) { return getUnknown(result, Range::from(0)); })
+      .Case([&](ClusterCountOp) { return getUnknown(result, Range::from(1)); })
+      .Case([&](memref::DimOp dim) {
+        ShapedType type = dim.getSource().getType();
+        Term side = get(dim.getIndex());
+        if (side.isConstant() && side.offset >= 0 &&
+            side.offset < type.getRank() && !type.isDynamicDim(side.offset))
+          return terms.constant(type.getDimSize(side.offset));
+        return getUnknown(result, Range::from(0));
+      })
+      .Default(std::nullopt);
+}
+
+std::optional<Term> ScalarTranslator::translateCast(Operation *op) {
+  bool isUnsigned = isa<arith::ExtUIOp, arith::IndexCastUIOp>(op);
+  if (!isUnsigned &&
+      !isa<arith::ExtSIOp, arith::IndexCastOp, arith::TruncIOp>(op))
+    return std::nullopt;
+  Term source = get(op->getOperand(0));
+  unsigned from = getBits(op->getOperand(0).getType());
+  unsigned to = getBits(op->getResult(0).getType());
+  if (to == 1)
+    return terms.apply(Atom::Mod, from, source, Term::constant(2));
+  if (to < from)
+    return terms.apply(Atom::Truncate, to, source);
+  if (from == 1)
+    return isUnsigned ? source : terms.subtract({}, source);
+  return isUnsigned && to > from ? terms.apply(Atom::ZeroExtend, from, source)
+                                 : source;
+}
+
+Term ScalarTranslator::compare(arith::CmpIPredicate predicate, Term a, Term b) {
+  using enum arith::CmpIPredicate;
+  switch (predicate) {
+  case eq: {
+    Term below = terms.atMost(a, b);
+    return terms.both(below, terms.atMost(b, a));
+  }
+  case slt:
+    return terms.less(a, b);
+  case sle:
+    return terms.atMost(a, b);
+  case ult:
+    return terms.lessUnsigned(a, b);
+  case sgt:
+    return compare(slt, b, a);
+  case sge:
+    return compare(sle, b, a);
+  case ugt:
+    return compare(ult, b, a);
+  case ne:
+  case ule:
+  case uge:
+    return terms.negate(compare(arith::invertPredicate(predicate), a, b));
+  }
+  llvm_unreachable("unknown predicate");
+}
+
+static std::optional<Atom::Kind> getOperationOnBits(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<Atom::Kind>>(op)
+      .Case([](arith::MulIOp) { return Atom::Mul; })
+      .Case([](arith::DivSIOp) { return Atom::Div; })
+      .Case([](arith::DivUIOp) { return Atom::DivUnsigned; })
+      .Case([](arith::FloorDivSIOp) { return Atom::FloorDiv; })
+      .Case([](arith::CeilDivSIOp) { return Atom::CeilDiv; })
+      .Case([](arith::RemSIOp) { return Atom::Rem; })
+      .Case([](arith::RemUIOp) { return Atom::RemUnsigned; })
+      .Case([](arith::AndIOp) { return Atom::And; })
+      .Case([](arith::OrIOp) { return Atom::Or; })
+      .Case([](arith::XOrIOp) { return Atom::Xor; })
+      .Case([](arith::ShLIOp) { return Atom::ShiftLeft; })
+      .Case([](arith::ShRSIOp) { return Atom::ShiftRight; })
+      .Case([](arith::ShRUIOp) { return Atom::ShiftRightUnsigned; })
+      .Default(std::nullopt);
+}
+
+std::optional<Term> ScalarTranslator::translateArithmetic(Operation *op) {
+  Term a = get(op->getOperand(0)), b = get(op->getOperand(1));
+  if (isa<arith::SelectOp>(op))
+    return terms.select(a, b, get(op->getOperand(2)));
+
+  unsigned bits = getBits(op->getOperand(0).getType());
+  auto comparison = dyn_cast<arith::CmpIOp>(op);
+  if (bits == 1) {
+    if (isa<arith::AndIOp>(op))
+      return terms.both(a, b);
+    if (isa<arith::OrIOp>(op))
+      return terms.select(a, Term::constant(1), b);
+    if (isa<arith::XOrIOp>(op))
+      return terms.select(a, terms.negate(b), b);
+    // As a signed number, true is -1.
+    if (comparison)
+      return compare(comparison.getPredicate(), terms.subtract({}, a),
+                     terms.subtract({}, b));
+    return std::nullopt;
+  }
+
+  if (comparison)
+    return compare(comparison.getPredicate(), a, b);
+  if (isa<arith::AddIOp, arith::SubIOp>(op))
+    return terms.add(a, b, isa<arith::AddIOp>(op) ? 1 : -1);
+  bool areNatural = terms.range(a).low >= 0 && terms.range(b).low >= 0;
+  if (isa<arith::MinSIOp>(op) || (isa<arith::MinUIOp>(op) && areNatural))
+    return terms.minimum(a, b);
+  if (isa<arith::MaxSIOp>(op) || (isa<arith::MaxUIOp>(op) && areNatural))
+    return terms.maximum(a, b);
+  if (isa<arith::MinUIOp>(op))
+    return terms.select(terms.lessUnsigned(a, b), a, b);
+  if (isa<arith::MaxUIOp>(op))
+    return terms.select(terms.lessUnsigned(a, b), b, a);
+  if (isa<arith::CeilDivUIOp>(op) && areNatural)
+    return terms.apply(Atom::CeilDiv, bits, a, b);
+  if (isa<arith::CeilDivUIOp>(op))
+    return terms.select(compare(arith::CmpIPredicate::eq, a, {}), {},
+                        terms.apply(Atom::DivUnsigned, bits, a + -1, b) + 1);
+  if (std::optional<Atom::Kind> kind = getOperationOnBits(op))
+    return terms.apply(*kind, bits, a, b);
+  return std::nullopt;
+}

@@ -1,0 +1,56 @@
+//===- Scalars.h - A kernel's scalar values as terms ----------------------===//
+
+#ifndef ATTN_ANALYSIS_SCALARS_H
+#define ATTN_ANALYSIS_SCALARS_H
+
+#include "Program.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace mlir::attn::protocol {
+
+/// What is known about scalars whichever actor computes them.
+struct ScalarFacts {
+  explicit ScalarFacts(KernelOp kernel);
+
+  /// Values on which the threads of an instance may disagree.
+  DenseSet<Value> divergent;
+  /// The loops whose steps actors follow, and those of their carried values
+  /// that control has turned out to depend on.
+  DenseSet<Operation *> followedLoops;
+  DenseSet<Value> carried;
+  /// Numbers the functions that the checker cannot compute.
+  std::map<std::vector<const void *>, int> functions;
+};
+
+/// Translates on demand, so only what control depends on becomes a term.
+class ScalarTranslator {
+public:
+  ScalarTranslator(Program &program, ScalarFacts &facts, int actor)
+      : program(program), terms(program.terms), facts(facts), actor(actor) {}
+
+  Term get(Value value);
+  void set(Value value, Term term) { known[value] = term; }
+  /// Forgets the values that are defined in `op`.
+  void reset(Operation *op);
+  /// Some value in `range`, which may differ between threads.
+  Term getDivergent(Value value, Range range);
+
+private:
+  Term translate(Value value);
+  std::optional<Term> translateCoordinate(Operation *op);
+  std::optional<Term> translateArithmetic(Operation *op);
+  std::optional<Term> translateCast(Operation *op);
+  Term compare(arith::CmpIPredicate predicate, Term a, Term b);
+  Term getUnknown(Value value, Range range);
+  int getFunction(std::vector<const void *> key, Value value);
+
+  Program &program;
+  Terms &terms;
+  ScalarFacts &facts;
+  int actor;
+  DenseMap<Value, Term> known;
+};
+
+} // namespace mlir::attn::protocol
+
+#endif // ATTN_ANALYSIS_SCALARS_H
