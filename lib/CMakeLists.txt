@@ -1,4 +1,5 @@
 add_subdirectory(Layout)
 add_subdirectory(Dialect/IR)
+add_subdirectory(Analysis)
 add_subdirectory(Target)
 add_subdirectory(Pipeline)

@@ -21,6 +21,18 @@ def ExpandPass : Pass<"attn-expand", "::mlir::ModuleOp"> {
     "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect"];
 }
 
+def CheckProtocolPass : Pass<"attn-check-protocol", "KernelOp"> {
+  let summary = "Prove that a kernel neither hangs nor races, for all sizes";
+  let description = [{
+    A refuted protocol is an error, with the trip counts that break it. One
+    that is neither proved nor refuted is a warning. Run it before pipelines
+    are lowered.
+  }];
+  let options = [
+    Option<"remark", "remark", "bool", "false",
+           "Emit a remark for each kernel that is proved">];
+}
+
 def LayoutStoragePass : Pass<"attn-layout-storage", "KernelOp"> {
   let summary = "Give regions, barriers and TMEM tiles their offsets";
 }

@@ -43,8 +43,8 @@ void Extractor::emitDivergent(Operation *op) {
                       "ways here");
   auto loop = dyn_cast<scf::ForOp>(op);
   if (loop) {
-    Range begin = terms.range(scalars.get(loop.getLowerBound()));
-    Range end = terms.range(scalars.get(loop.getUpperBound()) + -1);
+    Interval begin = terms.range(scalars.get(loop.getLowerBound()));
+    Interval end = terms.range(scalars.get(loop.getUpperBound()) + -1);
     Value position = loop.getInductionVar();
     scalars.set(position,
                 scalars.getDivergent(
@@ -118,7 +118,7 @@ void Extractor::emitSelect(arith::SelectOp select) {
       {reg, operands.lookup(select.getTrueValue())}};
 }
 
-Term Extractor::newVariable(Atom::Kind kind, int owner, Range range) {
+Term Extractor::newVariable(Atom::Kind kind, int owner, Interval range) {
   int &count =
       owner == kAllActors ? numbering.sharedVariables : numbering.variables;
   return terms.variable(kind, owner, count++, range);
@@ -127,7 +127,7 @@ Term Extractor::newVariable(Atom::Kind kind, int owner, Range range) {
 Extractor::Loop Extractor::declareCarried(scf::ForOp op, int owner) {
   Loop loop{op};
   for (auto [number, value] : llvm::enumerate(op.getRegionIterArgs())) {
-    Range range = value.getType().isInteger(1) ? Range{0, 1} : Range();
+    Interval range = value.getType().isInteger(1) ? Interval{0, 1} : Interval();
     if (isHandle(value.getType()))
       loop.registers.emplace_back(number, numbering.registers++);
     else if (facts.scalars.carried.contains(value))
@@ -209,16 +209,16 @@ std::optional<Extractor::Loop> Extractor::emitFor(scf::ForOp op) {
   // simple. Otherwise it counts steps from 0.
   Term length = terms.subtract(end, begin);
   Term steps = terms.apply(Atom::CeilDiv, 64, length, stride);
-  bool isDirect = stride == Term::constant(1) &&
-                  (begin.isConstant() || end.isConstant() ||
-                   terms[length.atom].kind == Atom::Sum);
+  bool isDirect =
+      stride == Term::constant(1) && (begin.isConstant() || end.isConstant() ||
+                                      terms[length.atom].kind == Atom::Sum);
   bool isShared = purpose == Program::Proof && !op->getParentOfType<OnOp>();
   int owner = isShared ? kAllActors : actor;
   Loop loop = declareCarried(op, owner);
   loop.begin = isDirect ? begin : Term();
   loop.end = isDirect ? end : steps;
   loop.counter = newVariable(Atom::Counter, owner,
-                             Range::from(terms.range(loop.begin).low));
+                             Interval::from(terms.range(loop.begin).low));
   Term position =
       isDirect
           ? loop.counter

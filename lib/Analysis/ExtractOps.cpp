@@ -23,8 +23,8 @@ int64_t protocol::getStageOffset(Type storage, int64_t stage) {
   return stage * tmem.getStageCells();
 }
 
-std::optional<Range> protocol::getSliceOffset(SliceOp slice, Range row,
-                                              Range column) {
+std::optional<Interval> protocol::getSliceOffset(SliceOp slice, Interval row,
+                                                 Interval column) {
   auto fits = [&](auto whole) {
     auto part = cast<decltype(whole)>(slice.getType());
     return row.low >= 0 && row.high <= whole.getRows() - part.getRows() &&
@@ -35,14 +35,14 @@ std::optional<Range> protocol::getSliceOffset(SliceOp slice, Range row,
     if (!fits(smem))
       return std::nullopt;
     SmemLayout layout = smem.getLayout();
-    return Range{layout.linearOffset(row.low, column.low),
-                 layout.linearOffset(row.high, column.high)};
+    return Interval{layout.linearOffset(row.low, column.low),
+                    layout.linearOffset(row.high, column.high)};
   }
   auto tmem = cast<TmemType>(slice.getSource().getType());
   if (!fits(tmem))
     return std::nullopt;
-  return Range{column.low * tmem.getStageCells() / tmem.getColumns(),
-               column.high * tmem.getStageCells() / tmem.getColumns()};
+  return Interval{column.low * tmem.getStageCells() / tmem.getColumns(),
+                  column.high * tmem.getStageCells() / tmem.getColumns()};
 }
 
 Term Extractor::getUniform(Value value, Operation *user) {
@@ -149,7 +149,7 @@ bool Extractor::emitStorageOp(Operation *op) {
     select.opcode = Instruction::Slice;
     select.index = scalars.get(slice.getRow());
     select.value = scalars.get(slice.getColumn());
-    std::optional<Range> range = getSliceOffset(
+    std::optional<Interval> range = getSliceOffset(
         slice, terms.range(select.index), terms.range(select.value));
     if (range && range->isPoint())
       offset = range->low;
@@ -209,10 +209,8 @@ bool Extractor::emitAccess(Operation *op) {
           if (!isHandle(tile.getType()))
             continue;
           // A write stands for a read too, and must not race with its own.
-          bool isListedAgain =
-              llvm::is_contained(op->getOperands().drop_front(
-                                     use.getOperandNumber() + 1),
-                                 tile);
+          bool isListedAgain = llvm::is_contained(
+              op->getOperands().drop_front(use.getOperandNumber() + 1), tile);
           bool writes = llvm::is_contained(ptx.getWrites(), tile);
           if (isListedAgain)
             continue;
@@ -275,8 +273,8 @@ bool Extractor::emitSynchronisation(Operation *op) {
       })
       .Case([&](BarrierWaitOp wait) {
         emitSignal(Instruction::Await, op, wait.getBarrier(), wait.getIndex())
-            .value = terms.apply(Atom::Mod, 32, getUniform(wait.getParity(), op),
-                                 Term::constant(2));
+            .value = terms.apply(
+            Atom::Mod, 32, getUniform(wait.getParity(), op), Term::constant(2));
       })
       .Case<NamedBarrierArriveOp, NamedBarrierSyncOp>([&](auto meet) {
         emitSignal(Instruction::Meet, op, meet.getBarrier(), meet.getIndex())

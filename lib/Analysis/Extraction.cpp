@@ -90,10 +90,11 @@ std::unique_ptr<Program> Program::extract(KernelOp kernel, Purpose purpose,
     program->ctas = kernel.getCluster();
     program->terms.anchorsLongLoops = purpose == Proof;
     if (failed(declareBarriers(*program)) || failed(declareActors(*program))) {
-      obstacle = {kernel, llvm::formatv("the checker follows at most {0} "
-                                        "instances of roles and {1} barriers "
-                                        "in a cluster, and {2} slots in a ring",
-                                        kMostActors, kMostBarriers, kMostSlots)};
+      obstacle = {kernel,
+                  llvm::formatv("the checker follows at most {0} "
+                                "instances of roles and {1} barriers "
+                                "in a cluster, and {2} slots in a ring",
+                                kMostActors, kMostBarriers, kMostSlots)};
       return nullptr;
     }
     facts.scalars.functions.clear();

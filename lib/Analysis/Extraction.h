@@ -58,7 +58,7 @@ private:
   void emitCarry(const Loop &loop, ValueRange values);
   void emitBody(const Loop &loop, Term position);
   bool liesBetween(Term begin, Term middle, Term end);
-  Term newVariable(Atom::Kind kind, int owner, Range range);
+  Term newVariable(Atom::Kind kind, int owner, Interval range);
 
   // All other ops, in ExtractOps.cpp.
   void emitOp(Operation *op);
@@ -112,7 +112,8 @@ int64_t getStageCount(Type storage);
 
 /// Bounds where a slice starts, from the start of its source. Gives nothing if
 /// it may reach outside.
-std::optional<Range> getSliceOffset(SliceOp slice, Range row, Range column);
+std::optional<Interval> getSliceOffset(SliceOp slice, Interval row,
+                                       Interval column);
 
 } // namespace mlir::attn::protocol
 

@@ -72,8 +72,8 @@ Machine::Step Machine::failRace(int actor, const Event &earlier,
                describeAccess(*earlier.origin),
                program->describeActor(earlier.actor)),
        isCertain);
-  return addNote(earlier, "starts it here, and " +
-                              describeRemedy(earlier, actor));
+  return addNote(earlier,
+                 "starts it here, and " + describeRemedy(earlier, actor));
 }
 
 std::string Machine::describeProgress(int barrier) const {
@@ -123,9 +123,12 @@ void Machine::failDeadlock() {
 bool Machine::checkCursorsAtExit() {
   auto getOp = [&](size_t cursor) {
     const Actor &actor = program->actors[program->cursors[cursor].actor];
-    return llvm::find_if(llvm::reverse(actor.code), [&](const Instruction &i) {
-             return i.opcode == Instruction::Take && i.cursor == int(cursor);
-           })->source.op;
+    return llvm::find_if(llvm::reverse(actor.code),
+                         [&](const Instruction &i) {
+                           return i.opcode == Instruction::Take &&
+                                  i.cursor == int(cursor);
+                         })
+        ->source.op;
   };
   auto describeSteps = [&](size_t number) {
     const Cursor &cursor = program->cursors[number];
@@ -138,14 +141,14 @@ bool Machine::checkCursorsAtExit() {
 
   std::vector<std::optional<size_t>> firstOnRing(program->rings);
   for (auto [number, cursor] : llvm::enumerate(program->cursors)) {
-    if (cursors[number].held ||
-        (cursors[number].taken && cursor.produces && !cursor.signals &&
-         cursor.awaited < 0)) {
-      fault = {{getOp(number),
-                formatv("{0} ends with a slot of {1} that it has not {2}",
-                        program->describeActor(cursor.actor),
-                        quoteName(cursor.pipeline),
-                        cursor.produces ? "committed" : "released")}};
+    if (cursors[number].held || (cursors[number].taken && cursor.produces &&
+                                 !cursor.signals && cursor.awaited < 0)) {
+      fault.emplace().finding = {
+          getOp(number),
+          formatv("{0} ends with a slot of {1} that it has not {2}",
+                  program->describeActor(cursor.actor),
+                  quoteName(cursor.pipeline),
+                  cursor.produces ? "committed" : "released")};
       return false;
     }
     std::optional<size_t> &first = firstOnRing[cursor.ring];
@@ -153,11 +156,12 @@ bool Machine::checkCursorsAtExit() {
       first = number;
     if (cursors[*first].taken == cursors[number].taken)
       continue;
-    fault = {{getOp(*first),
-              formatv("roles disagree on {0}: {1}, but {2}",
-                      quoteName(cursor.pipeline), describeSteps(*first),
-                      describeSteps(number)),
-              {{getOp(number), describeSteps(number) + " in all"}}}};
+    fault.emplace().finding = {
+        getOp(*first),
+        formatv("roles disagree on {0}: {1}, but {2}",
+                quoteName(cursor.pipeline), describeSteps(*first),
+                describeSteps(number)),
+        {{getOp(number), describeSteps(number) + " in all"}}};
     return false;
   }
   return true;
@@ -171,9 +175,10 @@ bool Machine::checkWorkAtExit() {
     for (const Cursor &cursor : program->cursors)
       if (cursor.produces && cursor.ring == releaser.ring)
         for (int slot = 0; slot < cursor.slots; ++slot)
-          history.learn(cursor.actor, Knowers::lastPhase(program->getBarrier(
-                                          cursor.awaited, cursor.firstSlot + slot,
-                                          program->actors[cursor.actor].cta)));
+          history.learn(cursor.actor,
+                        Knowers::lastPhase(program->getBarrier(
+                            cursor.awaited, cursor.firstSlot + slot,
+                            program->actors[cursor.actor].cta)));
   }
 
   for (const Event &event : history.getEvents()) {
@@ -182,14 +187,14 @@ bool Machine::checkWorkAtExit() {
         !(isSignal || event.access == Access::CopyIn ||
           event.access >= Access::MmaRead))
       continue;
-    fault = {{event.origin->source.op,
-              formatv("{0} starts {1}, which may still be in flight when the "
-                      "kernel ends",
-                      program->describeActor(event.actor),
-                      isSignal
-                          ? "a signal to " +
-                                program->describeBarrier(event.subject)
-                          : describeAccess(*event.origin))}};
+    fault.emplace().finding = {
+        event.origin->source.op,
+        formatv("{0} starts {1}, which may still be in flight when the "
+                "kernel ends",
+                program->describeActor(event.actor),
+                isSignal
+                    ? "a signal to " + program->describeBarrier(event.subject)
+                    : describeAccess(*event.origin))};
     return false;
   }
   return true;

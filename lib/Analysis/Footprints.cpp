@@ -93,9 +93,9 @@ int Footprints::get(int shapeNumber, int address, int slack) {
 Overlap Footprints::computeOverlap(int earlier, int later) const {
   const Footprint &a = footprints[earlier], &b = footprints[later];
   int64_t shared = countShared(a.all, b.all);
-  Overlap overlap = {
-      .any = shared > 0,
-      .covers = b.isExact && shared == countShared(a.all, a.all)};
+  Overlap overlap = {.any = shared > 0,
+                     .covers =
+                         b.isExact && shared == countShared(a.all, a.all)};
   for (int first = 0; shared && first < kWarpgroupWarps; ++first)
     for (int second = 0; second < kWarpgroupWarps; ++second)
       overlap.acrossWarps |=

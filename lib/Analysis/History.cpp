@@ -22,8 +22,9 @@ bool Knowers::intersect(const Knowers &other) {
 
 uint64_t Event::getKey() const {
   uint64_t key = subject;
-  for (uint8_t field : {uint8_t(kind << 4 | uint8_t(access)), actor, cta,
-                        uint8_t(age), uint8_t(depth << 2 | isLocal << 1 | isShare)})
+  for (uint8_t field :
+       {uint8_t(kind << 4 | uint8_t(access)), actor, cta, uint8_t(age),
+        uint8_t(depth << 2 | isLocal << 1 | isShare)})
     key = key << 8 | field;
   return key;
 }
@@ -50,10 +51,9 @@ static bool isInOrder(const Event &earlier, const Event &later,
   if (later.access == Access::MmaWrite && earlier.access >= Access::MmaRead)
     return earlier.access == Access::MmaRead ||
            earlier.subject == later.subject;
-  return earlier.isLocal ||
-         (earlier.access == Access::TmemWrite &&
-          (later.access == Access::TmemRead ||
-           later.access == Access::TmemWrite));
+  return earlier.isLocal || (earlier.access == Access::TmemWrite &&
+                             (later.access == Access::TmemRead ||
+                              later.access == Access::TmemWrite));
 }
 
 /// Whether whoever must follow `earlier` does so by following `later`, which
@@ -61,15 +61,15 @@ static bool isInOrder(const Event &earlier, const Event &later,
 static bool replaces(const Event &later, const Event &earlier,
                      Overlap overlap) {
   // An access that threads may skip finishes nothing for them.
-  if (later.depth > 0 && (earlier.age != Event::kNotInFlight))
+  if (later.depth > 0 && earlier.age != Event::kNotInFlight)
     return false;
   if (earlier.actor == later.actor && earlier.subject == later.subject &&
       earlier.isShare == later.isShare &&
       (earlier.access == later.access ||
        (earlier.access == Access::Unfenced && later.access == Access::Write)))
     return true;
-  if (earlier.access == Access::Unfenced)
-    return overlap.covers && later.access == Access::CopyIn && !later.isShare;
+  if (later.depth > 0 && earlier.access == Access::Unfenced)
+    return false;
   return overlap.covers && writes(later.access) && !later.isShare;
 }
 
@@ -149,7 +149,8 @@ void History::endPhase(int barrier, bool keepEarlier,
     event.kind = Event::EarlierPhaseEnded;
     return false;
   });
-  Event ended = {.kind = Event::PhaseEnded, .subject = barrier, .origin = &cause};
+  Event ended = {
+      .kind = Event::PhaseEnded, .subject = barrier, .origin = &cause};
   ended.knowers.add(Knowers::lastPhase(barrier));
   ended.knowers.add(Knowers::nextPhase(barrier));
   events.push_back(ended);
@@ -287,8 +288,10 @@ bool History::weaken(const History &other) {
     else
       events.push_back(event);
   }
-  std::inplace_merge(
-      events.begin(), events.begin() + size, events.end(),
-      [](const Event &a, const Event &b) { return a.getKey() < b.getKey(); });
-  return changed || events.size() != size;
+  if (events.size() == size)
+    return changed;
+  llvm::sort(events, [](const Event &a, const Event &b) {
+    return a.getKey() < b.getKey();
+  });
+  return true;
 }

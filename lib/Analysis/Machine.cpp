@@ -139,18 +139,18 @@ Machine::Step Machine::assign(int actor, const Instruction &instruction,
 
 Machine::Step Machine::select(int actor, const Instruction &instruction,
                               Integers &integers) {
-  std::optional<Range> index, offset;
+  std::optional<Interval> index, offset;
   if (instruction.cursor >= 0) {
     const Cursor &cursor = program->cursors[instruction.cursor];
     int slot = read(actor, instruction.slot).value % cursor.slots;
-    index = Range::point((cursor.firstSlot + slot) / cursor.substages);
+    index = Interval::point((cursor.firstSlot + slot) / cursor.substages);
   } else if (!(index = integers.pin(instruction.index))) {
     return Step::Stopped;
   }
 
   bool isExact = index->isPoint();
   if (instruction.opcode == Instruction::Slice) {
-    std::optional<Range> column = integers.pin(instruction.value);
+    std::optional<Interval> column = integers.pin(instruction.value);
     if (!column)
       return Step::Stopped;
     isExact &= column->isPoint();
@@ -160,8 +160,8 @@ Machine::Step Machine::select(int actor, const Instruction &instruction,
     Type type = program->footprints.getStorageType(instruction.shape);
     if (index->low >= 0 && index->high < getStageCount(type) &&
         (isExact || isa<SmemType>(type)))
-      offset = Range{getStageOffset(type, index->low),
-                     getStageOffset(type, index->high)};
+      offset = Interval{getStageOffset(type, index->low),
+                        getStageOffset(type, index->high)};
   }
 
   // Only an access is at fault, for these ops may be hoisted out of a guard.
@@ -187,17 +187,16 @@ Machine::Step Machine::touch(int actor, int cta, int signalled) {
   Access access = instruction.access;
   bool isAwaited = access == Access::TmemWrite || access == Access::CopyOut ||
                    access == Access::WgmmaRead;
-  Event event = {
-      .access = access,
-      .actor = uint8_t(actor),
-      .cta = uint8_t(cta),
-      .age = isAwaited ? int8_t(0) : Event::kNotInFlight,
-      .isLocal = access <= Access::TmemRead,
-      .isShare = access == Access::CopyIn && instruction.number,
-      .depth = instruction.depth,
-      .subject =
-          program->footprints.get(instruction.shape, tile.value, tile.slack),
-      .origin = &instruction};
+  Event event = {.access = access,
+                 .actor = uint8_t(actor),
+                 .cta = uint8_t(cta),
+                 .age = isAwaited ? int8_t(0) : Event::kNotInFlight,
+                 .isLocal = access <= Access::TmemRead,
+                 .isShare = access == Access::CopyIn && instruction.number,
+                 .depth = instruction.depth,
+                 .subject = program->footprints.get(instruction.shape,
+                                                    tile.value, tile.slack),
+                 .origin = &instruction};
   if (signalled >= 0)
     event.knowers.add(Knowers::nextPhase(signalled));
   if (const Event *earlier = history.access(*program, event))
@@ -272,8 +271,9 @@ int Machine::getByteCounter(int actor, int cta) const {
 Machine::Step Machine::useBarrier(int actor, const Instruction &instruction,
                                   Integers &integers) {
   const BarrierArray &array = program->arrays[instruction.barriers];
-  std::optional<Range> value = integers.pin(instruction.value);
-  std::optional<Range> pinned = value ? integers.pin(instruction.index) : value;
+  std::optional<Interval> value = integers.pin(instruction.value);
+  std::optional<Interval> pinned =
+      value ? integers.pin(instruction.index) : value;
   if (!pinned)
     return Step::Stopped;
   if (!value->isPoint() || !pinned->isPoint())
@@ -484,20 +484,21 @@ Machine::getKey(ArrayRef<const BitVector *> liveRegisters) const {
       laps = state.taken / cursor.slots;
     key.insert(key.end(), {state.taken - laps * cursor.slots, int(state.held),
                            int(state.held >> 32)});
-    for (int array : {cursor.awaited, cursor.signalled})
-      for (int slot = 0; array >= 0 && slot < cursor.slots; ++slot)
-        barrierLaps[program->getBarrier(array, cursor.firstSlot + slot,
-                                        program->actors[cursor.actor].cta)] =
-            laps;
+    // A barrier that nobody waits for cannot get past its first phase.
+    for (int slot = 0; cursor.awaited >= 0 && slot < cursor.slots; ++slot)
+      barrierLaps[program->getBarrier(cursor.awaited, cursor.firstSlot + slot,
+                                      program->actors[cursor.actor].cta)] =
+          laps;
   }
 
   for (auto [barrier, state] : llvm::enumerate(barriers)) {
     BarrierArray::Kind kind = program->getArrayOf(barrier).kind;
-    int phase = kind == BarrierArray::Named   ? 0
-                : kind == BarrierArray::Plain ? state.phase & 1
-                                              : state.phase - barrierLaps[barrier];
-    key.insert(key.end(), {phase, state.arrived, state.announcedBytes,
-                           state.landedBytes});
+    int phase = kind == BarrierArray::Named ? 0
+                : kind == BarrierArray::Plain
+                    ? state.phase & 1
+                    : state.phase - barrierLaps[barrier];
+    key.insert(key.end(),
+               {phase, state.arrived, state.announcedBytes, state.landedBytes});
   }
 
   for (auto [state, live] : llvm::zip_equal(actors, liveRegisters)) {

@@ -18,7 +18,7 @@ class Integers {
 public:
   virtual ~Integers() = default;
   virtual std::optional<bool> test(Term condition) = 0;
-  virtual std::optional<Range> pin(Term index) = 0;
+  virtual std::optional<Interval> pin(Term index) = 0;
   virtual bool assign(Term variable, Term value) = 0;
   virtual bool enterLoop(int actor, const Instruction &loop) { return true; }
 };
@@ -85,7 +85,8 @@ private:
                   Integers &integers);
   Step await(int actor, int barrier, int parity);
   Step arrive(int actor, int barrier, std::optional<int> phase);
-  Step announce(int actor, int barrier, std::optional<int> phase, int64_t bytes);
+  Step announce(int actor, int barrier, std::optional<int> phase,
+                int64_t bytes);
   Step load(int actor, int index, std::optional<int> phase);
   Step meet(int actor, int barrier);
   Step touch(int actor, int cta, int signalled = -1);

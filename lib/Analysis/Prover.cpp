@@ -26,9 +26,9 @@ public:
   std::optional<bool> test(Term condition) override {
     return ask(zone.test(condition, latest));
   }
-  std::optional<Range> pin(Term index) override {
+  std::optional<Interval> pin(Term index) override {
     if (index.isConstant())
-      return Range::point(index.offset);
+      return Interval::point(index.offset);
     return ask(zone.pin(index, latest));
   }
   bool assign(Term variable, Term value) override {
@@ -238,7 +238,8 @@ Proof protocol::prove(Program &program) {
     deepestRing = std::max<int64_t>(deepestRing, cursor.slots);
 
   Proof proof;
-  for (Precision precision : {Precision{1, true}, {deepestRing + 3, true},
+  for (Precision precision : {Precision{1, true},
+                              {deepestRing + 3, true},
                               {deepestRing + 3, false}}) {
     Prover prover(program, precision);
     Proof attempt = prover.run();

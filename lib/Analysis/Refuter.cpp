@@ -47,9 +47,10 @@ public:
         steps(program.actors.size()) {}
 
   std::optional<bool> test(Term condition) override {
-    return evaluate(condition);
+    std::optional<int64_t> value = evaluate(condition);
+    return value ? std::optional(*value != 0) : std::nullopt;
   }
-  std::optional<Range> pin(Term index) override;
+  std::optional<Interval> pin(Term index) override;
   bool assign(Term variable, Term value) override;
   bool enterLoop(int actor, const Instruction &loop) override;
 
@@ -139,8 +140,9 @@ int64_t ConcreteIntegers::getInput(const Atom &atom,
         {reinterpret_cast<const uint8_t *>(key.data()), key.size() * 8});
   auto [entry, isNew] = used.try_emplace(key);
   if (isNew)
-    entry->second = std::clamp(given.contains(key) ? given[key] : sampler.draw(),
-                               atom.range.low, atom.range.high);
+    entry->second =
+        std::clamp(given.contains(key) ? given[key] : sampler.draw(),
+                   atom.range.low, atom.range.high);
   if (isNew && atom.range.high == 1 && !given.contains(key))
     entry->second = sampler.draw() % 2 != 0;
   return entry->second;
@@ -177,11 +179,11 @@ std::optional<int64_t> ConcreteIntegers::evaluate(Term term) {
   return uint64_t(*value) + term.offset;
 }
 
-std::optional<Range> ConcreteIntegers::pin(Term index) {
+std::optional<Interval> ConcreteIntegers::pin(Term index) {
   if (program.terms.isDivergent(index))
     return program.terms.range(index);
   std::optional<int64_t> value = evaluate(index);
-  return value ? std::optional(Range::point(*value)) : std::nullopt;
+  return value ? std::optional(Interval::point(*value)) : std::nullopt;
 }
 
 bool ConcreteIntegers::assign(Term variable, Term value) {
@@ -212,9 +214,10 @@ bool ConcreteIntegers::enterLoop(int actor, const Instruction &loop) {
 
 void ConcreteIntegers::describe(ProtocolFinding &finding) const {
   for (auto &[op, trips] : loops) {
-    std::string counts = llvm::join(
-        llvm::map_range(trips.counts, [](int64_t n) { return llvm::itostr(n); }),
-        ", then ");
+    std::string counts =
+        llvm::join(llvm::map_range(trips.counts,
+                                   [](int64_t n) { return llvm::itostr(n); }),
+                   ", then ");
     finding.notes.push_back(
         {op, llvm::formatv("when {0} runs this loop {1} time{2}",
                            op->getParentOfType<OnOp>()

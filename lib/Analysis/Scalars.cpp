@@ -18,7 +18,8 @@ static bool isWritten(Value memory) {
     if (isa<ViewLikeOpInterface>(user))
       return isWritten(user->getResult(0));
     auto effects = dyn_cast<MemoryEffectOpInterface>(user);
-    return !effects || effects.hasEffect<MemoryEffects::Write>() ||
+    return !effects || user->hasTrait<OpTrait::IsTerminator>() ||
+           effects.hasEffect<MemoryEffects::Write>() ||
            llvm::any_of(user->getResultTypes(), llvm::IsaPred<MemRefType>);
   });
 }
@@ -35,8 +36,7 @@ static bool isVolatile(Operation *op) {
   if (isa<scf::ForOp, scf::IfOp>(op) || op->hasTrait<OpTrait::Declaration>() ||
       isa<AcquireOp, WaitOp>(op))
     return false;
-  return isa<ThreadIdOp>(op) ||
-         llvm::any_of(op->getOperandTypes(), isTile) ||
+  return isa<ThreadIdOp>(op) || llvm::any_of(op->getOperandTypes(), isTile) ||
          (!op->getNumRegions() && !isMemoryEffectFree(op));
 }
 
@@ -105,13 +105,13 @@ int ScalarTranslator::getFunction(std::vector<const void *> key, Value value) {
   return entry->second;
 }
 
-Term ScalarTranslator::getDivergent(Value value, Range range) {
+Term ScalarTranslator::getDivergent(Value value, Interval range) {
   return terms.input(getFunction({value.getAsOpaquePointer()}, value),
                      Term::constant(actor), range, /*divergent=*/true);
 }
 
 /// Like ops on equal operands give the same term, wherever they stand.
-Term ScalarTranslator::getUnknown(Value value, Range range) {
+Term ScalarTranslator::getUnknown(Value value, Interval range) {
   if (facts.divergent.contains(value))
     return getDivergent(value, range);
   std::vector<const void *> key = {value.getAsOpaquePointer()};
@@ -135,7 +135,7 @@ Term ScalarTranslator::getUnknown(Value value, Range range) {
 
 Term ScalarTranslator::translate(Value value) {
   Type type = value.getType();
-  Range any = type.isInteger(1) ? Range{0, 1} : Range();
+  Interval any = type.isInteger(1) ? Interval{0, 1} : Interval();
   auto result = dyn_cast<OpResult>(value);
   Operation *op =
       result ? result.getOwner() : value.getParentBlock()->getParentOp();
@@ -160,10 +160,10 @@ Term ScalarTranslator::translate(Value value) {
     return getUnknown(value, any);
 
   if (APInt number; matchPattern(value, m_ConstantInt(&number)))
-    return terms.constant(type.isInteger(1)
-                              ? number.getZExtValue()
-                              : llvm::SignExtend64(number.getZExtValue(),
-                                                   getBits(type)));
+    return terms.constant(
+        type.isInteger(1)
+            ? number.getZExtValue()
+            : llvm::SignExtend64(number.getZExtValue(), getBits(type)));
   if (std::optional<Term> term = translateCoordinate(op))
     return *term;
   bool takesIntegers = llvm::all_of(op->getOperandTypes(), [](Type operand) {
@@ -176,8 +176,8 @@ Term ScalarTranslator::translate(Value value) {
         getBits(type), get(op->getOperand(0)), get(op->getOperand(1)));
   else if (isa_and_present<arith::ArithDialect>(op->getDialect()) &&
            takesIntegers)
-    term = op->getNumOperands() == 1 ? translateCast(op)
-                                     : translateArithmetic(op);
+    term =
+        op->getNumOperands() == 1 ? translateCast(op) : translateArithmetic(op);
   return term ? *term : getUnknown(value, any);
 }
 
@@ -190,15 +190,16 @@ std::optional<Term> ScalarTranslator::translateCoordinate(Operation *op) {
       .Case([&](ThreadIdOp) {
         return getDivergent(result, {0, self.warps * kWarpThreads - 1});
       })
-      .Case([&](ClusterIdOp) { return getUnknown(result, Range::from(0)); })
-      .Case([&](ClusterCountOp) { return getUnknown(result, Range::from(1)); })
+      .Case([&](ClusterIdOp) { return getUnknown(result, Interval::from(0)); })
+      .Case(
+          [&](ClusterCountOp) { return getUnknown(result, Interval::from(1)); })
       .Case([&](memref::DimOp dim) {
-        ShapedType type = dim.getSource().getType();
+        auto type = cast<ShapedType>(dim.getSource().getType());
         Term side = get(dim.getIndex());
-        if (side.isConstant() && side.offset >= 0 &&
+        if (side.isConstant() && type.hasRank() && side.offset >= 0 &&
             side.offset < type.getRank() && !type.isDynamicDim(side.offset))
           return terms.constant(type.getDimSize(side.offset));
-        return getUnknown(result, Range::from(0));
+        return getUnknown(result, Interval::from(0));
       })
       .Default(std::nullopt);
 }

@@ -33,7 +33,7 @@ public:
   /// Forgets the values that are defined in `op`.
   void reset(Operation *op);
   /// Some value in `range`, which may differ between threads.
-  Term getDivergent(Value value, Range range);
+  Term getDivergent(Value value, Interval range);
 
 private:
   Term translate(Value value);
@@ -41,7 +41,7 @@ private:
   std::optional<Term> translateArithmetic(Operation *op);
   std::optional<Term> translateCast(Operation *op);
   Term compare(arith::CmpIPredicate predicate, Term a, Term b);
-  Term getUnknown(Value value, Range range);
+  Term getUnknown(Value value, Interval range);
   int getFunction(std::vector<const void *> key, Value value);
 
   Program &program;

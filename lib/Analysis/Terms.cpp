@@ -16,17 +16,17 @@ static bool isHuge(__int128 value) {
 }
 
 /// Far bounds are dropped, which keeps them clear of `kUnbounded`.
-static Range loosen(__int128 low, __int128 high) {
+static Interval loosen(__int128 low, __int128 high) {
   constexpr int64_t kFar = int64_t(1) << 40;
   return {low < -kFar ? -kUnbounded : int64_t(std::min<__int128>(low, kFar)),
           high > kFar ? kUnbounded : int64_t(std::max<__int128>(high, -kFar))};
 }
 
-Range Range::operator+(Range other) const {
+Interval Interval::operator+(Interval other) const {
   return loosen(low + other.low, high + other.high);
 }
 
-Range Range::operator*(Range other) const {
+Interval Interval::operator*(Interval other) const {
   auto [least, most] =
       std::minmax({__int128(low) * other.low, __int128(low) * other.high,
                    __int128(high) * other.low, __int128(high) * other.high});
@@ -111,15 +111,15 @@ std::optional<int64_t> Atom::evaluate(ArrayRef<int64_t> values) const {
   }
 }
 
-static Range boundBits(const Atom &atom, Range a, Range b) {
+static Interval boundBits(const Atom &atom, Interval a, Interval b) {
   if (atom.kind == Atom::Mul)
     return a * b;
   if (atom.kind == Atom::Truncate)
     return llvm::isIntN(atom.tag, a.low) && llvm::isIntN(atom.tag, a.high)
                ? a
-               : Range();
+               : Interval();
   if (atom.kind == Atom::ZeroExtend)
-    return a.low >= 0 ? a : Range::from(0);
+    return a.low >= 0 ? a : Interval::from(0);
   if (atom.kind == Atom::And && (a.low >= 0 || b.low >= 0))
     return {0, std::min(a.low < 0 ? kUnbounded : a.high,
                         b.low < 0 ? kUnbounded : b.high)};
@@ -153,20 +153,20 @@ static Range boundBits(const Atom &atom, Range a, Range b) {
   return {};
 }
 
-Range Atom::bound(ArrayRef<Range> ranges) const {
+Interval Atom::bound(ArrayRef<Interval> ranges) const {
   if (kind < Sum)
     return range;
-  if (llvm::all_of(ranges, [](Range r) { return r.isPoint(); }))
+  if (llvm::all_of(ranges, [](Interval r) { return r.isPoint(); }))
     if (auto value = evaluate(
-            llvm::map_to_vector<3>(ranges, [](Range r) { return r.low; })))
+            llvm::map_to_vector<3>(ranges, [](Interval r) { return r.low; })))
       return loosen(*value, *value);
   if (kind == Sum) {
-    Range total = Range::point(0);
+    Interval total = Interval::point(0);
     for (auto [part, factor] : llvm::zip_equal(ranges, factors))
-      total = total + part * Range::point(factor);
+      total = total + part * Interval::point(factor);
     return total;
   }
-  Range a = ranges[0], b = ranges[1];
+  Interval a = ranges[0], b = ranges[1];
   switch (kind) {
   case Min:
     return {std::min(a.low, b.low), std::min(a.high, b.high)};
@@ -181,10 +181,10 @@ Range Atom::bound(ArrayRef<Range> ranges) const {
   }
 }
 
-Terms::Terms() { atoms.push_back({.range = Range::point(0)}); }
+Terms::Terms() { atoms.push_back({.range = Interval::point(0)}); }
 
 Term Terms::intern(Atom atom) {
-  SmallVector<Range, 3> ranges;
+  SmallVector<Interval, 3> ranges;
   std::vector<int64_t> key = {atom.kind, atom.tag, atom.range.low,
                               atom.range.high, atom.divergent};
   llvm::append_range(key, atom.factors);
@@ -214,8 +214,9 @@ Term Terms::constant(int64_t value) {
     return Term::constant(value);
   return intern({.kind = Atom::Large,
                  .tag = value,
-                 .range = value > 0 ? Range::from(kLargestConstant)
-                                    : Range{-kUnbounded, -kLargestConstant}});
+                 .range = value > 0
+                              ? Interval::from(kLargestConstant)
+                              : Interval{-kUnbounded, -kLargestConstant}});
 }
 
 Term Terms::anchor(int64_t value) {
@@ -225,11 +226,11 @@ Term Terms::anchor(int64_t value) {
   int64_t base = near == anchors.end() ? anchors.emplace_back(value) : *near;
   return intern({.kind = Atom::Large,
                  .tag = base,
-                 .range = Range::from(2 * kClose)}) +
+                 .range = Interval::from(2 * kClose)}) +
          (value - base);
 }
 
-Term Terms::input(int64_t function, ArrayRef<Term> operands, Range range,
+Term Terms::input(int64_t function, ArrayRef<Term> operands, Interval range,
                   bool divergent) {
   return intern({.kind = Atom::Input,
                  .tag = function,
@@ -238,7 +239,7 @@ Term Terms::input(int64_t function, ArrayRef<Term> operands, Range range,
                  .divergent = divergent});
 }
 
-Term Terms::variable(Atom::Kind kind, int owner, int number, Range range) {
+Term Terms::variable(Atom::Kind kind, int owner, int number, Interval range) {
   return intern({.kind = kind,
                  .tag = number,
                  .operands = {Term::constant(owner)},
@@ -265,7 +266,8 @@ Term Terms::fromLinear(Linear sum) {
       continue;
     Term operand = {part, 0};
     if (isHuge(factor))
-      operand = apply(Atom::Mul, 64, operand, constant(std::exchange(factor, 1)));
+      operand =
+          apply(Atom::Mul, 64, operand, constant(std::exchange(factor, 1)));
     atom.operands.push_back(operand);
     atom.factors.push_back(factor);
   }
@@ -284,7 +286,7 @@ Term Terms::add(Term a, Term b, int64_t factor) {
 Term Terms::extremum(Atom::Kind kind, Term a, Term b) {
   if (a.atom > b.atom)
     std::swap(a, b);
-  Range lead = range(subtract(b, a));
+  Interval lead = range(subtract(b, a));
   if (lead.low >= 0 || lead.high <= 0)
     return (lead.low >= 0) == (kind == Atom::Min) ? a : b;
   // With the offset outside, max(n + 1, 1) is known to be max(n, 0) + 1.
@@ -331,7 +333,7 @@ Term Terms::divide(Term a, int64_t divisor) {
 
 Term Terms::atMost(Term a, Term b) {
   Term lead = subtract(b, a);
-  if (Range bounds = range(lead); bounds.low >= 0 || bounds.high < 0)
+  if (Interval bounds = range(lead); bounds.low >= 0 || bounds.high < 0)
     return Term::constant(bounds.low >= 0);
 
   if (atoms[a.atom].kind == Atom::Sum || atoms[b.atom].kind == Atom::Sum)
@@ -340,9 +342,9 @@ Term Terms::atMost(Term a, Term b) {
     // A product with a positive stride has the sign of its other factor.
     Term &product = a.isConstant() ? b : a;
     ArrayRef<Term> factors = atoms[product.atom].operands;
-    bool comparesSign = (a.isConstant() || b.isConstant()) &&
-                        llvm::is_contained({0, a.isConstant() ? 1 : -1},
-                                           a.offset - b.offset);
+    bool comparesSign =
+        (a.isConstant() || b.isConstant()) &&
+        llvm::is_contained({0, a.isConstant() ? 1 : -1}, a.offset - b.offset);
     for (int side : {0, 1}) {
       if (!comparesSign || range(factors[side]).low < 1)
         continue;

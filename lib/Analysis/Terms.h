@@ -22,19 +22,19 @@ namespace mlir::attn::protocol {
 /// Leaves room to add three bounds without overflow.
 constexpr int64_t kUnbounded = int64_t(1) << 60;
 
-struct Range {
+struct Interval {
   int64_t low = -kUnbounded;
   int64_t high = kUnbounded;
 
-  static Range point(int64_t value) { return {value, value}; }
-  static Range from(int64_t low) { return {low, kUnbounded}; }
+  static Interval point(int64_t value) { return {value, value}; }
+  static Interval from(int64_t low) { return {low, kUnbounded}; }
   bool isPoint() const { return low == high; }
-  Range operator+(Range other) const;
-  Range operator*(Range other) const;
-  Range operator&(Range other) const {
+  Interval operator+(Interval other) const;
+  Interval operator*(Interval other) const;
+  Interval operator&(Interval other) const {
     return {std::max(low, other.low), std::min(high, other.high)};
   }
-  Range operator|(Range other) const {
+  Interval operator|(Interval other) const {
     return {std::min(low, other.low), std::max(high, other.high)};
   }
 };
@@ -91,7 +91,7 @@ struct Atom {
   SmallVector<Term, 3> operands;
   /// A `Sum`'s coefficient for each operand.
   SmallVector<int64_t, 2> factors;
-  Range range;
+  Interval range;
   /// Whether the threads of one instance may disagree on it.
   bool divergent = false;
   /// The variables that it is a function of, in order.
@@ -105,7 +105,7 @@ struct Atom {
   /// Its value, given its operands'. Nothing if that is undefined.
   std::optional<int64_t> evaluate(ArrayRef<int64_t> values) const;
   /// Bounds on its value, given bounds on its operands.
-  Range bound(ArrayRef<Range> ranges) const;
+  Interval bound(ArrayRef<Interval> ranges) const;
 };
 
 /// The owner of a variable that all roles share.
@@ -117,8 +117,8 @@ public:
 
   const Atom &operator[](int atom) const { return atoms[atom]; }
   int size() const { return atoms.size(); }
-  Range range(Term term) const {
-    return atoms[term.atom].range + Range::point(term.offset);
+  Interval range(Term term) const {
+    return atoms[term.atom].range + Interval::point(term.offset);
   }
   bool isDivergent(Term term) const { return atoms[term.atom].divergent; }
   bool isShared(int variable) const {
@@ -129,9 +129,9 @@ public:
   /// Stands for a large positive constant, so that a loop up to it is treated
   /// as one of any length. Constants close together keep their distance.
   Term anchor(int64_t value);
-  Term input(int64_t function, ArrayRef<Term> operands, Range range,
+  Term input(int64_t function, ArrayRef<Term> operands, Interval range,
              bool divergent);
-  Term variable(Atom::Kind kind, int owner, int number, Range range);
+  Term variable(Atom::Kind kind, int owner, int number, Interval range);
 
   /// `a + factor * b`.
   Term add(Term a, Term b, int64_t factor = 1);

@@ -227,7 +227,7 @@ bool Zone::constrain(Term a, Term b, int64_t bound) {
                    plus(bound, b.offset - a.offset));
 }
 
-bool Zone::confine(Term term, Range range) {
+bool Zone::confine(Term term, Interval range) {
   bool changed = constrain(term, {}, range.high);
   return constrain({}, term, -range.low) || changed;
 }
@@ -274,12 +274,13 @@ bool Zone::applyDefinition(int row) {
                            operands[taken == true ? 1 : 2]);
   } else if (atom.kind == Atom::FloorDiv && getDivisor(atom) &&
              vocabulary->rowOf(operands[0].atom) >= 0) {
-    Range divisor = Range::point(getDivisor(atom));
-    Range quotient = atom.bound(
-        {Range{-lead({}, operands[0]), lead(operands[0], {})}, divisor});
+    Interval divisor = Interval::point(getDivisor(atom));
+    Interval quotient = atom.bound(
+        {Interval{-lead({}, operands[0]), lead(operands[0], {})}, divisor});
     changed |= confine(self, quotient);
-    changed |= confine(operands[0], Range{-at(0, row), at(row, 0)} * divisor +
-                                        Range{0, divisor.low - 1});
+    changed |=
+        confine(operands[0], Interval{-at(0, row), at(row, 0)} * divisor +
+                                 Interval{0, divisor.low - 1});
   } else if (atom.kind == Atom::Sum && operands.size() == 2 &&
              atom.factors[0] * atom.factors[1] == -1) {
     int added = vocabulary->rowOf(operands[atom.factors[0] < 0].atom);
@@ -387,22 +388,22 @@ bool Zone::includes(const Zone &other) const {
 // Evaluation
 //===----------------------------------------------------------------------===//
 
-Range Zone::range(Term term, int depth, int &missing) const {
+Interval Zone::range(Term term, int depth, int &missing) const {
   const Atom &atom = vocabulary->terms[term.atom];
-  Range result = atom.range;
+  Interval result = atom.range;
   if (int row = vocabulary->rowOf(term.atom); row >= 0)
-    result = result & Range{-at(0, row), at(row, 0)};
+    result = result & Interval{-at(0, row), at(row, 0)};
   if (!result.isPoint() && depth > 0 && atom.kind >= Atom::Sum) {
-    SmallVector<Range, 3> operands;
+    SmallVector<Interval, 3> operands;
     for (Term operand : atom.operands)
       operands.push_back(range(operand, depth - 1, missing));
     result = result & atom.bound(operands);
     if (!result.isPoint() && atom.isRemainder() && getDivisor(atom) &&
         (atom.kind == Atom::Mod || operands[0].low >= 0))
       if (auto value = residue(atom.operands[0], getDivisor(atom), missing))
-        result = Range::point(*value);
+        result = Interval::point(*value);
   }
-  return result + Range::point(term.offset);
+  return result + Interval::point(term.offset);
 }
 
 std::optional<int64_t> Zone::residue(Term term, int64_t divisor,
@@ -411,7 +412,7 @@ std::optional<int64_t> Zone::residue(Term term, int64_t divisor,
   auto finish = [&](int64_t value) {
     return llvm::mod(value + term.offset, divisor);
   };
-  if (Range known = range({term.atom, 0}, 0, missing); known.isPoint())
+  if (Interval known = range({term.atom, 0}, 0, missing); known.isPoint())
     return finish(known.low);
   int row = vocabulary->rowOf(term.atom);
   if (row >= 0 && vocabulary->rows[row].hasResidue &&
@@ -442,8 +443,8 @@ std::optional<int64_t> Zone::residue(Term term, int64_t divisor,
   bool floors = atom.kind == Atom::FloorDiv || atom.kind == Atom::Mod;
   if (!floors && range(atom.operands[0], 2, missing).low < 0)
     return std::nullopt;
-  std::optional<int64_t> value = residue(
-      atom.operands[0], atom.isQuotient() ? by * divisor : by, missing);
+  std::optional<int64_t> value =
+      residue(atom.operands[0], atom.isQuotient() ? by * divisor : by, missing);
   if (!value)
     return std::nullopt;
   return finish(atom.isQuotient() ? *value / by : *value);
@@ -512,7 +513,7 @@ std::optional<bool> Zone::test(Term condition, Question &question) {
   return isAtMost(Term::constant(1), condition, question);
 }
 
-std::optional<Range> Zone::pin(Term index, Question &question) {
+std::optional<Interval> Zone::pin(Term index, Question &question) {
   if (vocabulary->terms.isDivergent(index))
     return vocabulary->terms.range(index);
   std::optional<Term> term = settle(index, question);
@@ -520,21 +521,21 @@ std::optional<Range> Zone::pin(Term index, Question &question) {
     return std::nullopt;
   const Atom &atom = vocabulary->terms[term->atom];
   if (atom.kind == Atom::Sum) {
-    SmallVector<Range, 3> operands;
+    SmallVector<Interval, 3> operands;
     for (Term operand : atom.operands) {
       int missing = -1;
-      std::optional<Range> part = vocabulary->rowOf(operand.atom) < 0
-                                      ? range(operand, kDepth, missing)
-                                      : pin(operand, question);
+      std::optional<Interval> part = vocabulary->rowOf(operand.atom) < 0
+                                         ? range(operand, kDepth, missing)
+                                         : pin(operand, question);
       if (!part)
         return std::nullopt;
       operands.push_back(*part);
     }
-    return atom.bound(operands) + Range::point(term->offset);
+    return atom.bound(operands) + Interval::point(term->offset);
   }
 
   int missing = -1;
-  Range result = range(*term, kDepth, missing);
+  Interval result = range(*term, kDepth, missing);
   if (empty || result.low >= result.high ||
       (missing < 0 && result.high - result.low >= kMostCases))
     return result;

@@ -80,7 +80,7 @@ public:
   // These three give nothing, and set `question`, if its answer is needed.
   std::optional<bool> test(Term condition, Question &question);
   /// Narrows `index` to one value, unless it has too many.
-  std::optional<Range> pin(Term index, Question &question);
+  std::optional<Interval> pin(Term index, Question &question);
   bool assign(Term variable, Term value, Question &question);
 
   /// One zone for each possible answer.
@@ -105,7 +105,7 @@ private:
 
   bool constrain(int row, int other, int64_t bound);
   bool constrain(Term a, Term b, int64_t bound);
-  bool confine(Term term, Range range);
+  bool confine(Term term, Interval range);
   void forget(int row);
   void applyDefinitions();
   bool applyDefinition(int row);
@@ -116,7 +116,7 @@ private:
   std::optional<Term> settle(Term term, Question &question);
   std::optional<bool> isAtMost(Term a, Term b, Question &question);
   /// These two set `missing` to a row whose residue would tell more.
-  Range range(Term term, int depth, int &missing) const;
+  Interval range(Term term, int depth, int &missing) const;
   std::optional<int64_t> residue(Term term, int64_t divisor,
                                  int &missing) const;
   bool isSatisfiable(ArrayRef<Term> conditions, int &budget);

@@ -2,5 +2,6 @@ attn_library(AttnPipeline
   Input.cpp
   Pipeline.cpp
   LINK
+  AttnAnalysis
   AttnDialect
   AttnTarget)

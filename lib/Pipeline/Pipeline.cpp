@@ -55,7 +55,7 @@ struct CompileOptions : PassPipelineOptions<CompileOptions> {
 } // namespace
 
 void attn::registerPassesAndPipeline() {
-  // registerCheckProtocolPass();
+  registerCheckProtocolPass();
 
   // registerExpandPass();
   // registerLayoutStoragePass();
