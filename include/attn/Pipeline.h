@@ -13,7 +13,7 @@ void buildExpansionPipeline(OpPassManager &passes,
                             const ExpandPassOptions &options);
 
 /// From those kernels to NVVM and a manifest.
-void buildLoweringPipeline(OpPassManager &passes);
+void buildLoweringPipeline(OpPassManager &passes, bool checkProtocol = true);
 
 /// The dialects that the compiler reads and writes.
 void registerDialects(DialectRegistry &registry);

@@ -196,6 +196,13 @@ bool Extractor::emitAccess(Operation *op) {
         emitTouch(op, Access::Write, store.getDestination(), Sharing::ByRows,
                   store.getValue().getType());
       })
+      .Case([&](DepositOp deposit) {
+        emitTouch(op, Access::Write, deposit.getDestination(),
+                  Sharing::AllWarps);
+      })
+      .Case([&](LdMatrixOp load) {
+        emitTouch(op, Access::Read, load.getSource(), Sharing::AllWarps);
+      })
       .Case([&](TmemLoadOp load) {
         emitTouch(op, Access::TmemRead, load.getSource(), Sharing::ByRows);
       })

@@ -60,7 +60,7 @@ static StringRef describeRemedy(const Event &earlier, int actor) {
   if (earlier.access == Access::WgmmaRead && earlier.age >= 0)
     return "no attn.wgmma.wait has covered it";
   if (earlier.actor == actor)
-    return "no attn.sync tells its other warps that it has finished";
+    return "no attn.sync tells its other threads that it has finished";
   return "no barrier shows that it has finished";
 }
 

@@ -72,6 +72,7 @@ int Footprints::get(int shapeNumber, int address, int slack) {
 
   Shape shape = shapes[shapeNumber];
   Footprint &footprint = footprints.emplace_back();
+  footprint.shape = shapeNumber;
   footprint.isExact = slack == 0;
   auto add = [&](int64_t holder, Span part) {
     Span span = {address + part.offset, part.size + slack};
@@ -90,15 +91,35 @@ int Footprints::get(int shapeNumber, int address, int slack) {
   return entry->second;
 }
 
+/// Whether what one warp touches in both ways, it touches with the same lane.
+bool Footprints::useSameLanes(const Shape &a, const Shape &b) {
+  if (a.sharing != b.sharing || a.sharing == Sharing::AllWarps)
+    return false;
+  if (!a.registers || !b.registers)
+    return true;
+  auto describe = [](const Shape &shape) {
+    SmemLayout layout = cast<SmemType>(shape.storage).getLayout();
+    auto tile = cast<RankedTensorType>(shape.registers);
+    return std::tuple(tile.getEncoding(), tile.getRank(), layout.elementBytes,
+                      layout.swizzle, layout.rowPitch());
+  };
+  // Four lanes of a fragment share the value of a row.
+  TileLayout layout = getTileLayout(cast<RankedTensorType>(a.registers));
+  return describe(a) == describe(b) &&
+         (layout.columns || layout.lanesPerRow == 1);
+}
+
 Overlap Footprints::computeOverlap(int earlier, int later) const {
   const Footprint &a = footprints[earlier], &b = footprints[later];
   int64_t shared = countShared(a.all, b.all);
-  Overlap overlap = {.any = shared > 0,
-                     .covers =
-                         b.isExact && shared == countShared(a.all, a.all)};
+  Overlap overlap = {
+      .any = shared > 0,
+      .acrossThreads = !a.isExact || !b.isExact ||
+                       !useSameLanes(shapes[a.shape], shapes[b.shape]),
+      .covers = b.isExact && shared == countShared(a.all, a.all)};
   for (int first = 0; shared && first < kWarpgroupWarps; ++first)
     for (int second = 0; second < kWarpgroupWarps; ++second)
-      overlap.acrossWarps |=
+      overlap.acrossThreads |=
           first != second && countShared(a.byWarp[first], b.byWarp[second]);
   return overlap;
 }

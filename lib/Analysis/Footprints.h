@@ -20,8 +20,9 @@ enum class Sharing : uint8_t { FirstWarp, AllWarps, ByRows };
 /// How the footprint of an access lies to that of an earlier one.
 struct Overlap {
   bool any = false;
-  /// Whether a warp touches what another warp of its instance did.
-  bool acrossWarps = false;
+  /// Whether a thread may touch what another thread of its instance did. In
+  /// TMEM, a warp counts as one thread.
+  bool acrossThreads = false;
   /// Whether the later one certainly touches all that the earlier one did.
   bool covers = false;
 };
@@ -56,10 +57,12 @@ private:
     /// Sorted, and with neighbours merged.
     std::array<std::vector<Span>, kWarpgroupWarps> byWarp;
     std::vector<Span> all;
+    int shape;
     bool isExact;
     std::vector<std::optional<Overlap>> overlaps;
   };
 
+  static bool useSameLanes(const Shape &a, const Shape &b);
   Overlap computeOverlap(int earlier, int later) const;
 
   std::vector<Shape> shapes;

@@ -46,7 +46,7 @@ static bool conflicts(const Program &program, const Event &earlier,
 /// Whether the hardware keeps two accesses of one actor in order.
 static bool isInOrder(const Event &earlier, const Event &later,
                       Overlap overlap) {
-  if (earlier.actor != later.actor || overlap.acrossWarps)
+  if (earlier.actor != later.actor || overlap.acrossThreads)
     return false;
   if (later.access == Access::MmaWrite && earlier.access >= Access::MmaRead)
     return earlier.access == Access::MmaRead ||
@@ -74,7 +74,7 @@ static bool replaces(const Event &later, const Event &earlier,
 }
 
 void History::add(const Program &program, Event event) {
-  if (event.isLocal && program.actors[event.actor].warps == 1)
+  if (event.kind == Event::WaitPassed && program.actors[event.actor].warps == 1)
     event.knowers.addActor(event.actor);
   events.push_back(event);
 }
@@ -173,7 +173,7 @@ void History::finish(const Program &program, int actor,
     event.isLocal = true;
     if (event.access == Access::CopyOut)
       event.knowers.add(Knowers::firstWarp(actor));
-    if (program.actors[actor].warps == 1)
+    if (event.access == Access::CopyOut && program.actors[actor].warps == 1)
       event.knowers.addActor(actor);
   }
 }

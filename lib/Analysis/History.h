@@ -70,7 +70,7 @@ struct Event {
   uint8_t cta = 0;
   /// While its actor has yet to wait for it, how many groups came after it.
   int8_t age = kNotInFlight;
-  /// Whether each of the actor's warps knows of its own part.
+  /// Whether each of the actor's threads knows of its own part.
   bool isLocal = false;
   /// For a multicast, which writes only its sender's share of the footprint.
   bool isShare = false;

@@ -388,6 +388,9 @@ Machine::Step Machine::arrive(int actor, int barrier,
                            ", whose phase needs only " + Twine(missing));
   barriers[barrier].arrived += arrivals;
 
+  // A warp's threads meet before it arrives.
+  if (!byMma && arrivals == 1)
+    history.sync(actor);
   int knower = Knowers::nextPhase(barrier);
   history.publish(actor, !byMma, knower);
   history.removeKnown(Event::BytesAnnounced, barrier,

@@ -13,7 +13,7 @@ using namespace mlir::attn::protocol;
 /// Whether the kernel may write `memory`, or a view of it.
 static bool isWritten(Value memory) {
   return llvm::any_of(memory.getUsers(), [](Operation *user) {
-    if (isa<memref::LoadOp, memref::DimOp, TmaLoadOp>(user))
+    if (isa<memref::LoadOp, memref::DimOp, TmaLoadOp, FetchOp>(user))
       return false;
     if (isa<ViewLikeOpInterface>(user))
       return isWritten(user->getResult(0));
@@ -48,6 +48,8 @@ ScalarFacts::ScalarFacts(KernelOp kernel) {
         fresh.push_back(value);
   };
   auto markAll = [&](Operation *op) {
+    if (isa<scf::ReduceOp>(op))
+      op = op->getParentOp();
     mark(op->getResults());
     for (Region &region : op->getRegions())
       mark(region.getArguments());

@@ -336,8 +336,15 @@ Term Terms::atMost(Term a, Term b) {
   if (Interval bounds = range(lead); bounds.low >= 0 || bounds.high < 0)
     return Term::constant(bounds.low >= 0);
 
-  if (atoms[a.atom].kind == Atom::Sum || atoms[b.atom].kind == Atom::Sum)
-    isolateCounter(lead, a, b);
+  if (atoms[a.atom].kind == Atom::Sum || atoms[b.atom].kind == Atom::Sum) {
+    // What both sides have in common may leave a single atom.
+    if (atoms[lead.atom].kind != Atom::Sum)
+      std::tie(a, b) = std::pair(Term(), lead);
+    else if (Term lag = subtract(a, b); atoms[lag.atom].kind != Atom::Sum)
+      std::tie(a, b) = std::pair(lag, Term());
+    else
+      isolateCounter(lead, a, b);
+  }
   if (atoms[b.atom].kind == Atom::Mul || atoms[a.atom].kind == Atom::Mul) {
     // A product with a positive stride has the sign of its other factor.
     Term &product = a.isConstant() ? b : a;

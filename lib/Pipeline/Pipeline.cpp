@@ -25,9 +25,10 @@ void attn::buildExpansionPipeline(OpPassManager &passes,
   addCleanUp(passes);
 }
 
-void attn::buildLoweringPipeline(OpPassManager &passes) {
+void attn::buildLoweringPipeline(OpPassManager &passes, bool checkProtocol) {
   OpPassManager &kernels = passes.nest<KernelOp>();
-  // kernels.addPass(createCheckProtocolPass());
+  if (checkProtocol)
+    kernels.addPass(createCheckProtocolPass());
 
   // kernels.addPass(createLayoutStoragePass());
   // kernels.addPass(createLowerPipelinesPass());

@@ -62,7 +62,7 @@ attn.kernel @peeled(%K: !matrix, %bounds: memref<?x3xi32>, %tiles: index) {
 // -----
 
 // The parts of a range need not do the same.
-// CHECK: refuted: role 'use' {{.*}} 'keys'
+// CHECK: refuted: role 'use' ends with a slot of 'keys' that it has not released
 attn.kernel @unlike_parts(%steps: index, %edge: index) {
   %keys = attn.pipeline "keys" stages = 3
   %use = attn.role "use" warps = 4
@@ -134,7 +134,8 @@ attn.kernel @one_ahead(%length: index) {
 // -----
 
 // Stage and parity are carried, and wrap by a comparison.
-// CHECK: refuted: role 'producer'
+// CHECK: refuted: role 'producer' signals barrier 'full'[0], but nothing makes it wait
+// CHECK: when the cluster runs this loop 7 times
 attn.kernel @carried_cursor(%steps: index) {
   %full = attn.barrier "full" count = 3 arrivals = 1
   %empty = attn.barrier "empty" count = 3 arrivals = 1
@@ -176,8 +177,7 @@ attn.kernel @first_tile(%tiles: index) {
   scf.for %tile = %first to %tiles step %stride {
     attn.on %producer {
       %later = arith.cmpi ne, %tile, %first : index // fix
-      // bug: %later = arith.cmpi sge, %tile, %stride : index
-      // bug: attn.named_barrier.sync %free
+      // bug: %later = arith.cmpi sge, %tile, %first : index
       scf.if %later {
         attn.named_barrier.sync %free
       }
@@ -194,7 +194,7 @@ attn.kernel @first_tile(%tiles: index) {
 // -----
 
 // A long constant loop is not followed step by step.
-// CHECK: refuted: role 'consumer' {{.*}} 'data'
+// CHECK: refuted: role 'consumer' has already released this slot of 'data'
 attn.kernel @long_loop() {
   %data = attn.pipeline "data" stages = 2
   %producer = attn.role "producer" warps = 1

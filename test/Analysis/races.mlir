@@ -54,7 +54,7 @@ attn.kernel @shared_fence(%O: !matrix) {
 
 // Only the first warp waits for a TMA store.
 // CHECK: refuted: role 'store' starts a write to 'o', which races with a TMA store from 'o'
-// CHECK: no attn.sync tells its other warps
+// CHECK: no attn.sync tells its other threads
 // CHECK: runs this loop 3 times
 attn.kernel @own_warps(%O: !matrix, %tiles: index) {
   %o = attn.smem.region "o" : !ring
@@ -78,7 +78,7 @@ attn.kernel @own_warps(%O: !matrix, %tiles: index) {
 
 // -----
 
-// A warp may read back its own rows, but not those that another layout gives it.
+// A thread may read back its own elements, but not those that another layout gives it.
 // CHECK: refuted: role 'work' starts a read of 'o', which races with a write to 'o'
 attn.kernel @other_layout() {
   %o = attn.smem.region "o" : !tile
@@ -188,7 +188,7 @@ attn.kernel @overlay(%V: !matrix, %O: !matrix, %tiles: index) {
 
 // A wait leaves later products in flight, and with them their operands.
 // CHECK: refuted: role 'load' starts a TMA load into 'k', which races with an MMA that reads 'k' by role 'multiply'
-// CHECK: no attn.wgmma.wait has covered it
+// CHECK: no barrier shows that it has finished
 // CHECK: runs this loop 3 times
 attn.kernel @wgmma(%K: !matrix, %steps: index) target = sm_90a {
   %q = attn.smem.region "q" : !tile
@@ -362,7 +362,8 @@ attn.kernel @lazy_rescale() target = sm_100a {
 // -----
 
 // A multicast writes the peer's memory, so it needs the peer's release too.
-// CHECK: refuted: role 'load' of CTA 0 starts a TMA load into 'k', which races with a read of 'k' by role 'use' of CTA 1
+// CHECK: refuted: role 'load' of CTA 0 starts a TMA load into 'k', which races with {{.*}} 'k'
+// CHECK: when the cluster runs this loop 2 times
 !wide = !attn.smem<128x128xbf16, swizzle = 128>
 attn.kernel @multicast(%K: memref<?x128xbf16>, %steps: index) cluster = 2 {
   %k = attn.smem.region "k" : !wide

@@ -63,6 +63,9 @@ struct Options {
   cl::opt<std::string> schedule{"schedule", cl::cat(category),
                                 cl::value_desc("key=value ..."),
                                 cl::desc("Tuning parameters of the schedule")};
+  cl::opt<bool> skipProtocolCheck{
+      "skip-protocol-check", cl::cat(category),
+      cl::desc("Compile kernels even if they may hang or race")};
 };
 
 /// Makes each form that was asked for, and writes them only if all succeed.
@@ -169,7 +172,9 @@ LogicalResult Compilation::compile(ModuleOp module) {
   else if (isDone())
     return success();
 
-  if (failed(runPasses(module, buildLoweringPipeline)))
+  if (failed(runPasses(module, [&](OpPassManager &passes) {
+        buildLoweringPipeline(passes, !options.skipProtocolCheck);
+      })))
     return failure();
   providePrinted(Form::NVVM, module);
   if (auto manifest = module->getAttrOfType<StringAttr>(kManifestAttrName))
