@@ -1,5 +1,8 @@
 add_subdirectory(Layout)
 add_subdirectory(Dialect/IR)
 add_subdirectory(Analysis)
+add_subdirectory(Staged)
+add_subdirectory(Dialect/Transforms)
+add_subdirectory(Conversion/AttnToNVVM)
 add_subdirectory(Target)
 add_subdirectory(Pipeline)

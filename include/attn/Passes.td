@@ -43,7 +43,8 @@ def LowerPipelinesPass : Pass<"attn-lower-pipelines", "KernelOp"> {
     Derives arrival counts from the roles that signal, and phases from the
     cursors. Producers end by waiting for releases that MMAs still owe them.
   }];
-  let dependentDialects = ["arith::ArithDialect", "memref::MemRefDialect"];
+  let dependentDialects = [
+    "arith::ArithDialect", "memref::MemRefDialect", "scf::SCFDialect"];
 }
 
 def SpecializeRolesPass : Pass<"attn-specialize-roles", "KernelOp"> {
@@ -63,7 +64,9 @@ def ConvertToNVVMPass : Pass<"convert-attn-to-nvvm", "::mlir::ModuleOp"> {
     Register tiles become one thread's values, and storage becomes addresses.
     Storage must be laid out, pipelines lowered and roles specialised.
   }];
-  let dependentDialects = ["LLVM::LLVMDialect", "NVVM::NVVMDialect"];
+  let dependentDialects = [
+    "arith::ArithDialect", "cf::ControlFlowDialect", "LLVM::LLVMDialect",
+    "math::MathDialect", "NVVM::NVVMDialect", "scf::SCFDialect"];
 }
 
 #endif // ATTN_PASSES_TD

@@ -4,4 +4,6 @@ attn_library(AttnPipeline
   LINK
   AttnAnalysis
   AttnDialect
-  AttnTarget)
+  AttnTarget
+  AttnToNVVM
+  AttnTransforms)

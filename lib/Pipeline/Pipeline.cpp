@@ -30,12 +30,12 @@ void attn::buildLoweringPipeline(OpPassManager &passes, bool checkProtocol) {
   if (checkProtocol)
     kernels.addPass(createCheckProtocolPass());
 
-  // kernels.addPass(createLayoutStoragePass());
-  // kernels.addPass(createLowerPipelinesPass());
-  // kernels.addPass(createSpecializeRolesPass());
+  kernels.addPass(createLayoutStoragePass());
+  kernels.addPass(createLowerPipelinesPass());
+  kernels.addPass(createSpecializeRolesPass());
   addCleanUp(kernels);
   passes.addPass(createPlanLaunchesPass());
-  // passes.addPass(createConvertToNVVMPass());
+  passes.addPass(createConvertToNVVMPass());
 }
 
 void attn::registerDialects(DialectRegistry &registry) {
@@ -59,10 +59,10 @@ void attn::registerPassesAndPipeline() {
   registerCheckProtocolPass();
 
   // registerExpandPass();
-  // registerLayoutStoragePass();
-  // registerLowerPipelinesPass();
-  // registerSpecializeRolesPass();
-  // registerConvertToNVVMPass();
+  registerLayoutStoragePass();
+  registerLowerPipelinesPass();
+  registerSpecializeRolesPass();
+  registerConvertToNVVMPass();
   registerPlanLaunchesPass();
   PassPipelineRegistration<CompileOptions>(
       "attn-compile", "Compile attention and kernels to NVVM and a manifest",

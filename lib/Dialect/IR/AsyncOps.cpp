@@ -230,6 +230,9 @@ LogicalResult WgmmaOp::verify() {
     return emitOpError("needs 8-bit operands to have K along their rows: A as "
                        "it is, and B transposed");
 
+  if (getInterleaved() && !(a.isFp8() && tile))
+    return emitOpError("can take an interleaved B only with an 8-bit A in "
+                       "registers");
   Type expected = RankedTensorType::get(
       {a.rows, b.columns}, Float32Type::get(getContext()), fragment);
   if (getType().getTileType() != expected)

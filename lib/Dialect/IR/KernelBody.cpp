@@ -100,6 +100,33 @@ static LogicalResult verifyMemoryOp(Operation *op) {
       .Default(success());
 }
 
+/// The lanes of a warp share out the iterations of an `scf.parallel`, and one
+/// instruction reduces what they found.
+static LogicalResult verifyParallel(scf::ParallelOp loop) {
+  if (loop.getNumLoops() != 1)
+    return emitUnsupported(loop) << "with several dimensions in a kernel";
+  for (Region &reduction : loop.getBody()->getTerminator()->getRegions()) {
+    Block &block = reduction.front();
+    Operation &combine = block.front();
+    Type type = block.getArgument(0).getType();
+    if (!isa<arith::AddIOp, arith::MinSIOp, arith::MaxSIOp>(combine) ||
+        !(type.isIndex() || type.isInteger(32)) ||
+        !llvm::equal(combine.getOperands(), block.getArguments()) ||
+        block.getTerminator()->getOperand(0) != combine.getResult(0))
+      return emitUnsupported(loop)
+             << "in a kernel, unless each reduction is "
+                "one addi, minsi or maxsi of index or i32";
+  }
+  WalkResult result = loop.getBody()->walk([](Operation *op) {
+    if (!isa<scf::ParallelOp, memref::StoreOp>(op) &&
+        !isa_and_nonnull<AttnDialect>(op->getDialect()))
+      return WalkResult::advance();
+    return WalkResult(op->emitOpError("cannot be inside an scf.parallel, which "
+                                      "may only compute and load"));
+  });
+  return failure(result.wasInterrupted());
+}
+
 static LogicalResult verifyKernelOp(Operation *op) {
   if (isa<AttentionOp, LaunchOp, SmCountOp, WorkspaceOp, KernelOp>(op))
     return op->emitOpError("cannot be inside a kernel");
@@ -109,6 +136,10 @@ static LogicalResult verifyKernelOp(Operation *op) {
     return failure();
   if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()))
     return verifyArithmetic(op);
+  if (auto loop = dyn_cast<scf::ParallelOp>(op))
+    return verifyParallel(loop);
+  if (isa<scf::ReduceOp, scf::ReduceReturnOp>(op))
+    return success();
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
           op))
     return verifyFirstClass(op);

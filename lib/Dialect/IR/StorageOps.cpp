@@ -139,3 +139,28 @@ LogicalResult ViewOp::verify() {
     return verifyView(*this, smem, cast<SmemType>(getType()));
   return verifyView(*this, cast<TmemType>(source), cast<TmemType>(getType()));
 }
+
+LogicalResult SmemConvertOp::verify() {
+  SmemType from = getSource().getType(), to = getDestination().getType();
+  if (failed(verifyOneStage(*this, getSource())) ||
+      failed(verifyOneStage(*this, getDestination())))
+    return failure();
+  if (!isa<Float8E4M3FNType, Float8E5M2Type>(from.getElementType()) ||
+      from.getRows() % 16 || from.getColumns() % 32)
+    return emitOpError("needs a source of 8-bit floats with a multiple of 16 "
+                       "rows and of 32 columns, but got ")
+           << from;
+  if (getInterleaved() && !getTransposed())
+    return emitOpError("can be interleaved only if it is transposed");
+  std::pair shape(from.getRows(), from.getColumns());
+  if (getTransposed())
+    std::swap(shape.first, shape.second);
+  if (std::pair(to.getRows(), to.getColumns()) != shape ||
+      (getTransposed() ? to.getElementType() != from.getElementType()
+                       : !isa<Float16Type, BFloat16Type>(to.getElementType())))
+    return emitOpError("needs a destination of ")
+           << shape.first << "x" << shape.second
+           << (getTransposed() ? " with the same elements" : " f16 or bf16")
+           << ", but got " << to;
+  return success();
+}

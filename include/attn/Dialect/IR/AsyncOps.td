@@ -109,15 +109,18 @@ def WgmmaOp : Attn_RoleOp<"wgmma"> {
     flight. Operands are as for `attn.mma`, but `a` lies in shared memory or in
     a `fragment` register tile. Tiles in shared memory are in use until the
     result has been waited for.
+
+    8-bit elements in registers must be shuffled between threads, unless `b` is
+    `interleaved`, as `attn.smem.convert` can make it.
   }];
   let arguments = (ins AnyTypeOf<[Attn_SmemType, Attn_Tile]>:$a,
       Attn_SmemType:$b,
       Optional<AnyTypeOf<[Attn_Tile, Attn_FutureType]>>:$accumulator,
-      UnitAttr:$transposeA, UnitAttr:$transposeB);
+      UnitAttr:$transposeA, UnitAttr:$transposeB, UnitAttr:$interleaved);
   let results = (outs Attn_FutureType:$result);
   let assemblyFormat = [{
     (`transposed` $transposeA^)? $a `,` (`transposed` $transposeB^)? $b
-    (`plus` $accumulator^)? attr-dict
+    (`interleaved` $interleaved^)? (`plus` $accumulator^)? attr-dict
     `:` type($a) `,` qualified(type($b)) (`,` type($accumulator)^)?
     `->` qualified(type($result))
   }];

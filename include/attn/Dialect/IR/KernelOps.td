@@ -20,6 +20,10 @@ def KernelOp : Attn_Op<"kernel", [
     may compute, load from global memory, branch and loop, so the sequence of
     tiles and their trip counts are written once and all roles agree on them.
 
+    A warp's lanes share the iterations of an `scf.parallel`, so they must all
+    reach it with the same values. It may only compute, load and reduce
+    integers, and every lane gets its results.
+
     `cluster` is the number of CTAs in a cluster. With `pair`, CTAs `2i` and
     `2i + 1` share each `attn.mma`, which the even one, the leader, issues.
 

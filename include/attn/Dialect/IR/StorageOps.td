@@ -98,3 +98,27 @@ def ViewOp : Attn_Op<"view", [Pure]> {
   let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
   let hasVerifier = 1;
 }
+
+def SmemConvertOp : Attn_RoleOp<"smem.convert"> {
+  let summary = "Copies a tile of 8-bit floats into a form that MMAs can read";
+  let example = [{
+    attn.smem.convert %fp8 into %wide
+        : !attn.smem<64x64xf8E4M3FN, swizzle = 64>, !attn.smem<64x64xbf16, swizzle = 128>
+  }];
+  let description = [{
+    It widens the elements to f16 or bf16, or else it is `transposed`, as wgmma
+    needs 8-bit values to be. With `interleaved`, each 16 rows then become
+    columns in the order 0 1 8 9 2 3 10 11 4 5 12 13 6 7 14 15.
+
+    The role's warps share the work in an unspecified way, with ordinary loads
+    and stores.
+  }];
+  let arguments = (ins Attn_SmemType:$source, Attn_SmemType:$destination,
+                       UnitAttr:$transposed, UnitAttr:$interleaved);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? (`interleaved` $interleaved^)? $source
+    `into` $destination attr-dict
+    `:` qualified(type($source)) `,` qualified(type($destination))
+  }];
+  let hasVerifier = 1;
+}

@@ -1,0 +1,233 @@
+//===- Arithmetic.cpp - Elementwise ops on numbers and tiles --------------===//
+
+#include "InlinePtx.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::lowering;
+
+static Expr approximate(StringRef function, const Expr &x) {
+  Type f32 = builder().getF32Type();
+  return emit<LLVM::CallIntrinsicOp>(
+             f32, builder().getStringAttr("llvm.nvvm." + function), x.as(f32))
+      .getResults();
+}
+
+static Expr fastExp2(const Expr &x) { return approximate("ex2.approx.ftz", x); }
+static Expr fastLog2(const Expr &x) {
+  return approximate("lg2.approx.ftz.f", x);
+}
+
+/// The special-function unit's version of `op`, or nothing.
+static Expr useSpecialFunctionUnit(Operation *op, const Expr &x) {
+  return TypeSwitch<Operation *, Expr>(op)
+      .Case([&](math::Exp2Op) { return fastExp2(x); })
+      .Case(
+          [&](math::ExpOp) { return fastExp2(x * float(std::numbers::log2e)); })
+      .Case([&](math::Log2Op) { return fastLog2(x); })
+      .Case([&](math::LogOp) { return fastLog2(x) * std::numbers::ln2; })
+      .Case([&](math::TanhOp) { return ptx::tanh(x); })
+      .Case([&](math::SinOp) { return approximate("sin.approx.ftz.f", x); })
+      .Case([&](math::CosOp) { return approximate("cos.approx.ftz.f", x); })
+      .Case([&](math::RsqrtOp) { return approximate("rsqrt.approx.ftz.f", x); })
+      .Default(Expr());
+}
+
+/// Whether PTX has an instruction for it, so that it needs no math library.
+static bool isNative(Operation *op) {
+  return isa<arith::ArithDialect>(op->getDialect()) ||
+         isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+             math::CountLeadingZerosOp, math::CountTrailingZerosOp,
+             math::CtPopOp, math::FloorOp, math::FmaOp, math::RoundEvenOp,
+             math::RoundOp, math::SqrtOp, math::TruncOp>(op);
+}
+
+static Operation *cloneOnto(Operation *op, ValueRange operands,
+                            TypeRange results) {
+  Operation *copy = builder().clone(*op);
+  copy->setOperands(operands);
+  for (auto [result, type] : llvm::zip_equal(copy->getResults(), results))
+    result.setType(type);
+  return copy;
+}
+
+/// Nothing if `op` cannot be lowered.
+static Values applyToScalars(Operation *op, ValueRange operands) {
+  auto types = llvm::map_to_vector(op->getResultTypes(), [](Type type) {
+    return getScalarType(getElementTypeOrSelf(type));
+  });
+  Value first = operands.front();
+  if (isa<arith::IndexCastUIOp>(op) &&
+      getBytes(first.getType()) < getBytes(types[0]))
+    return {emit<arith::ExtUIOp>(types[0], first)};
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
+    return {Expr(first).as(types[0])};
+  if (isa<arith::BitcastOp>(op))
+    return {bitcast(first, types[0])};
+  if (isNative(op))
+    return cloneOnto(op, operands, types)->getResults();
+  Expr result = useSpecialFunctionUnit(op, first);
+  return result.exists() ? Values{result.as(types[0])} : Values();
+}
+
+void KernelLowering::refuse(Operation *op, StringRef reason) {
+  if (!std::exchange(refused, true))
+    op->emitError("unsupported: '") << op->getName() << "' " << reason;
+}
+
+Values KernelLowering::mapF32(ArrayRef<Values> operands,
+                              function_ref<Value(Values)> apply) {
+  size_t count = operands.front().size();
+  size_t width = isBlackwell() && count % 2 == 0 ? 2 : 1;
+  Values results;
+  for (size_t first = 0; first < count; first += width) {
+    Value result =
+        apply(llvm::map_to_vector(operands, [&](ArrayRef<Value> all) {
+          return width == 1 ? all[first] : pack(all.slice(first, width));
+        }));
+    llvm::append_range(results, unpack(result));
+  }
+  return results;
+}
+
+void KernelLowering::lowerElementwise(Operation *op) {
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return elements(operand); });
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op) &&
+      getElementTypeOrSelf(op->getResult(0)).isF32())
+    return setElements(
+        op->getResult(0), mapF32(operands, [&](Values inputs) {
+          return cloneOnto(op, inputs, inputs.front().getType())->getResult(0);
+        }));
+
+  SmallVector<Values> results(op->getNumResults());
+  // A broadcast repeats its values, which need computing only once.
+  Values previous, outputs;
+  for (size_t reg = 0; reg < operands.front().size(); ++reg) {
+    Values inputs = llvm::map_to_vector(
+        operands, [&](const Values &operand) { return operand[reg]; });
+    if (inputs != previous)
+      outputs = applyToScalars(op, inputs);
+    previous = inputs;
+    if (outputs.empty()) {
+      refuse(op, "in a kernel");
+      outputs = llvm::map_to_vector(op->getResultTypes(), [](Type type) {
+        return Expr(0).as(getScalarType(getElementTypeOrSelf(type)));
+      });
+    }
+    for (auto [result, output] : llvm::zip_equal(results, outputs))
+      result.push_back(output);
+  }
+  for (auto [result, scalars] : llvm::zip_equal(op->getResults(), results))
+    setElements(result, scalars);
+}
+
+void KernelLowering::lower(arith::ConstantOp op) {
+  Attribute value = op.getValue();
+  if (auto splat = dyn_cast<SplatElementsAttr>(value))
+    value = splat.getSplatValue<Attribute>();
+  Type type = getScalarType(getElementTypeOrSelf(op.getType()));
+  auto real = dyn_cast<FloatAttr>(value);
+  APInt bits = real ? real.getValue().bitcastToAPInt()
+                    : cast<IntegerAttr>(value).getValue();
+  Value constant = isa<FloatType>(type) ? emit<arith::ConstantOp>(real)
+                                        : Expr(bits.getSExtValue()).as(type);
+  SmallVector<Type> types = getThreadTypes(op.getType());
+  if (isPaired(op.getType()))
+    constant = bitcast(pack({constant, constant}), types.front());
+  values[op] = Values(types.size(), constant);
+}
+
+void KernelLowering::lower(arith::SelectOp op) {
+  if (isTile(op.getCondition().getType()))
+    return lowerElementwise(op);
+  Value condition = scalar(op.getCondition()).value();
+  Values results;
+  for (auto [a, b] :
+       llvm::zip_equal(parts(op.getTrueValue()), parts(op.getFalseValue())))
+    results.push_back(emit<arith::SelectOp>(condition, a, b));
+  values[op] = std::move(results);
+}
+
+static bool isFp8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
+}
+
+Value lowering::narrowPair(Value pair, Type element) {
+  if (!isFp8(element))
+    return Expr(pair).cast(element).value();
+  Values halves = unpack(Expr(pair).cast(builder().getF32Type()).value());
+  return emit<NVVM::ConvertF32x2ToF8x2Op>(
+      VectorType::get(2, builder().getI8Type()), halves[1], halves[0],
+      NVVM::FPRoundingMode::RN, NVVM::SaturationMode::SATFINITE,
+      /*relu=*/false, element);
+}
+
+Value lowering::widenFp8Pair(Value pair, Type from, Type to) {
+  Expr halves = emit<NVVM::ConvertF8x2ToF16x2Op>(
+      VectorType::get(2, builder().getF16Type()), pair, /*relu=*/false, from);
+  if (!to.isF16())
+    halves = halves.cast(builder().getF32Type());
+  return halves.cast(to).value();
+}
+
+void KernelLowering::lower(arith::TruncFOp op) {
+  if (op.getRoundingmode())
+    refuse(op, "with a rounding mode");
+  Type element = getElementTypeOrSelf(op.getType());
+  setPairs(op, llvm::map_to_vector(pairs(op.getIn()), [&](Value pair) {
+             return narrowPair(pair, element);
+           }));
+}
+
+void KernelLowering::lower(arith::ExtFOp op) {
+  Value source = op.getIn();
+  if (!isFp8(source.getType()))
+    return lowerElementwise(op);
+  setPairs(op, llvm::map_to_vector(pairs(source), [&](Value pair) {
+             return widenFp8Pair(pair, getElementTypeOrSelf(source),
+                                 getElementTypeOrSelf(op.getType()));
+           }));
+}
+
+void KernelLowering::lower(RoundedOp op) {
+  auto operands = llvm::map_to_vector(
+      op.getInputs(), [&](Value operand) { return elements(operand); });
+  setElements(op, mapF32(operands, [&](const Values &inputs) {
+                return ptx::rounded(op.getKind(), op.getRounding(), inputs);
+              }));
+}
+
+// Adding 1.5 * 2^23 while rounding down leaves floor(x) in the low bits, from
+// where it is added to the exponent of the cubic's value at the fraction.
+void KernelLowering::lower(Exp2PolynomialOp op) {
+  constexpr double kFloorBias = 0x1.8p23;
+  constexpr std::array kCubic{0.07711909, 0.22756439, 0.69514614, 1.0};
+  constexpr int kFractionBits = 23;
+  Values clamped = llvm::map_to_vector(elements(op.getSource()), [](Value x) {
+    return max(Expr(x), -127.0).value();
+  });
+  Values biased = mapF32({clamped}, [&](const Values &x) {
+    return ptx::rounded(Arithmetic::Add, Rounding::Down,
+                        {x[0], Expr(kFloorBias).as(x[0].getType())});
+  });
+  Values powers = mapF32({clamped, biased}, [&](const Values &x) {
+    Expr fraction = Expr(x[0]) - (Expr(x[1]) - kFloorBias);
+    Expr sum = kCubic.front();
+    for (double coefficient : llvm::drop_begin(kCubic))
+      sum = fma(sum, fraction, coefficient);
+    return sum.value();
+  });
+  Type word = builder().getI32Type();
+  for (auto [power, floor] : llvm::zip_equal(powers, biased)) {
+    Expr bits =
+        (Expr(bitcast(floor, word)) << kFractionBits) + bitcast(power, word);
+    power = bitcast(bits.value(), builder().getF32Type());
+  }
+  setElements(op, powers);
+}

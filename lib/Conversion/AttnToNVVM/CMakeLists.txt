@@ -1,0 +1,17 @@
+attn_library(AttnToNVVM
+  Arithmetic.cpp
+  Barriers.cpp
+  ControlFlow.cpp
+  InlinePtx.cpp
+  Kernel.cpp
+  Mma.cpp
+  Pass.cpp
+  Scalars.cpp
+  Scatter.cpp
+  SharedMemory.cpp
+  SmemConvert.cpp
+  TensorMemory.cpp
+  Tiles.cpp
+  Tma.cpp
+  Values.cpp
+  LINK AttnStaged)

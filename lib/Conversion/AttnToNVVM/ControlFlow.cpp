@@ -1,0 +1,128 @@
+//===- ControlFlow.cpp - The walk over a kernel's ops and regions ---------===//
+
+#include "Lowering.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::lowering;
+
+static SmallVector<Type> flatten(TypeRange types) {
+  SmallVector<Type> flat;
+  for (Type type : types)
+    llvm::append_range(flat, getThreadTypes(type));
+  return flat;
+}
+
+void KernelLowering::lower(Block &block) {
+  for (Operation &op : block)
+    lower(&op);
+}
+
+void KernelLowering::lower(Operation *op) {
+  Location outer = builder().getLoc();
+  builder().setLoc(op->getLoc());
+  auto own = [&](auto typed) { lower(typed); };
+  TypeSwitch<Operation *>(op)
+      .Case<scf::ForOp, scf::IfOp, scf::WhileOp, scf::ParallelOp>(own)
+      .Case([&](scf::YieldOp yield) {
+        emit<scf::YieldOp>(parts(yield.getOperands()));
+      })
+      .Case([&](scf::ConditionOp test) {
+        emit<scf::ConditionOp>(scalar(test.getCondition()).value(),
+                               parts(test.getArgs()));
+      })
+      .Case<ClusterIdOp, ClusterCountOp, CtaRankOp, InstanceOp, ThreadIdOp,
+            ElectOp, PrintOp, InlinePtxOp, memref::AllocaOp, memref::DimOp,
+            memref::LoadOp, memref::StoreOp>(own)
+      .Case<arith::ConstantOp, arith::SelectOp, arith::TruncFOp, arith::ExtFOp,
+            RoundedOp, Exp2PolynomialOp>(own)
+      .Case<TileIotaOp, TileBroadcastOp, TileReduceOp, TileSliceOp,
+            TileConcatOp, TileMaskOp, TileAnyOp, TileMapOp, TileScatterOp>(own)
+      .Case<SmemRegionOp, StageOp, SliceOp, ViewOp, TileLoadOp, TileStoreOp,
+            SmemConvertOp>(own)
+      .Case<TmemTileOp, TmemLoadOp, TmemStoreOp, TmemWaitOp>(own)
+      .Case<BarrierOp, BarrierArriveOp, BarrierExpectOp, BarrierWaitOp,
+            NamedBarrierArriveOp, NamedBarrierSyncOp, SyncOp, ProxyFenceOp,
+            AwaitPreviousOp, StartNextOp>(own)
+      .Case<TmaLoadOp, TmaStoreOp, TmaWaitOp>(own)
+      .Case<MmaOp, WgmmaOp, WgmmaWaitOp>(own)
+      .Default([&](Operation *) { lowerElementwise(op); });
+  builder().setLoc(outer);
+}
+
+void KernelLowering::lowerRegion(Region &from, Region &to) {
+  to.getBlocks().clear();
+  if (from.empty())
+    return;
+  OpBuilder::InsertionGuard guard(builder());
+  SmallVector<Type> types = flatten(from.getArgumentTypes());
+  Block *block = builder().createBlock(
+      &to, {}, types, SmallVector<Location>(types.size(), builder().getLoc()));
+  setParts(from.getArguments(), block->getArguments());
+  lower(from.front());
+}
+
+void KernelLowering::lower(scf::ForOp op) {
+  auto loop = emit<scf::ForOp>(
+      scalar(op.getLowerBound()).value(), scalar(op.getUpperBound()).value(),
+      scalar(op.getStep()).value(), parts(op.getInitArgs()));
+  loop.setUnsignedCmp(op.getUnsignedCmp());
+  lowerRegion(op.getRegion(), loop.getRegion());
+  setParts(op.getResults(), loop.getResults());
+}
+
+void KernelLowering::lower(scf::IfOp op) {
+  auto branch = emit<scf::IfOp>(flatten(op.getResultTypes()),
+                                scalar(op.getCondition()).value());
+  lowerRegion(op.getThenRegion(), branch.getThenRegion());
+  lowerRegion(op.getElseRegion(), branch.getElseRegion());
+  setParts(op.getResults(), branch.getResults());
+}
+
+void KernelLowering::lower(scf::WhileOp op) {
+  auto loop =
+      emit<scf::WhileOp>(flatten(op.getResultTypes()), parts(op.getInits()));
+  lowerRegion(op.getBefore(), loop.getBefore());
+  lowerRegion(op.getAfter(), loop.getAfter());
+  setParts(op.getResults(), loop.getResults());
+}
+
+void KernelLowering::lower(scf::ParallelOp op) {
+  using NVVM::ReduxKind;
+  Operation *reduce = op.getBody()->getTerminator();
+  auto kinds = llvm::map_to_vector(reduce->getRegions(), [](Region &region) {
+    Operation &combine = region.front().front();
+    return isa<arith::AddIOp>(combine)    ? ReduxKind::ADD
+           : isa<arith::MinSIOp>(combine) ? ReduxKind::MIN
+                                          : ReduxKind::MAX;
+  });
+  auto combine = [](ReduxKind kind, const Expr &a, const Expr &b) {
+    return kind == ReduxKind::ADD   ? a + b
+           : kind == ReduxKind::MIN ? min(a, b)
+                                    : max(a, b);
+  };
+  // Only a sum minds counting its initial value in every lane.
+  std::deque<staged::Var> partial;
+  for (auto [kind, init] : llvm::zip_equal(kinds, op.getInitVals()))
+    partial.emplace_back(kind == ReduxKind::ADD
+                             ? select(lane == 0, scalar(init), 0)
+                             : scalar(init));
+  Expr step = scalar(op.getStep().front());
+  loop(scalar(op.getLowerBound().front()) + lane * step,
+       scalar(op.getUpperBound().front()), step * kWarpThreads,
+       [&](const Expr &counter) {
+         values[op.getInductionVars().front()] = {counter.value()};
+         for (Operation &nested : op.getBody()->without_terminator())
+           lower(&nested);
+         for (auto [kind, sum, term] :
+              llvm::zip_equal(kinds, partial, reduce->getOperands()))
+           sum = combine(kind, sum, scalar(term));
+       });
+  for (auto [kind, sum, result] :
+       llvm::zip_equal(kinds, partial, op.getResults()))
+    values[result] = {
+        emit<NVVM::ReduxOp>(sum.type(), sum.value(), kind, i32(-1))};
+}

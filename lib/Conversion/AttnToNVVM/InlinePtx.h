@@ -1,0 +1,55 @@
+//===- InlinePtx.h - The instructions that NVVM has no op for -------------===//
+
+#ifndef ATTN_CONVERSION_ATTNTONVVM_INLINEPTX_H
+#define ATTN_CONVERSION_ATTNTONVVM_INLINEPTX_H
+
+#include "Lowering.h"
+
+namespace mlir::attn::lowering::ptx {
+
+/// `$0`, `$1` and so on name the result, if there is one, then the inputs.
+Value run(const Twine &text, Type result, ValueRange inputs);
+
+/// Arrives where `condition` holds. A branch would split the block, and so keep
+/// ptxas from scheduling across it.
+void arriveIf(const Expr &condition, const Expr &barrier, Space space);
+
+/// On f32, or on a vector of two.
+Value rounded(Arithmetic kind, Rounding rounding, ValueRange inputs);
+
+Expr tanh(const Expr &x);
+
+/// All ones from bit `count` up; zero if `count` is 32 or more.
+Value onesFrom(const Expr &count);
+
+Value evictionPolicy(Eviction eviction);
+
+/// Gives the same values, but no use of them can move above this point.
+Values pin(ValueRange values);
+
+/// A fence and the wgmmas that accumulate one product.
+struct WgmmaChain {
+  struct Step {
+    /// Which 64 rows of the accumulator.
+    int64_t band;
+    /// Four registers, or one descriptor.
+    Values a;
+    Value b;
+    bool accumulates;
+  };
+
+  int64_t bands;
+  int64_t n;
+  Type aElement;
+  Type bElement;
+  bool aKMajor;
+  bool bKMajor;
+  SmallVector<Step> steps;
+
+  /// `accumulator` is empty if the product starts from zero.
+  Values emit(ValueRange accumulator) const;
+};
+
+} // namespace mlir::attn::lowering::ptx
+
+#endif // ATTN_CONVERSION_ATTNTONVVM_INLINEPTX_H

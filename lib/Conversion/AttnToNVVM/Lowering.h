@@ -1,0 +1,279 @@
+//===- Lowering.h - One kernel on its way to NVVM -------------------------===//
+//
+// The lowering walks a kernel and writes the program of one thread beside it,
+// in `scf`, scalar `arith`, LLVM and NVVM ops. A number stays a number, storage
+// becomes a 32-bit address, and a tile becomes the thread's registers.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_CONVERSION_ATTNTONVVM_LOWERING_H
+#define ATTN_CONVERSION_ATTNTONVVM_LOWERING_H
+
+#include "attn/Dialect/IR/KernelABI.h"
+#include "attn/Dialect/IR/KernelResources.h"
+#include "attn/Staged/Expr.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::attn::lowering {
+
+using staged::builder;
+using staged::Expr;
+using staged::when;
+using Values = SmallVector<Value>;
+
+template <typename Op, typename... Arguments>
+Op emit(Arguments &&...arguments) {
+  return Op::create(builder(), std::forward<Arguments>(arguments)...);
+}
+
+//===----------------------------------------------------------------------===//
+// Values.cpp
+//===----------------------------------------------------------------------===//
+
+Value i32(const Expr &number);
+Value i64(const Expr &number);
+
+enum class Space : uint8_t {
+  Generic = 0,
+  Global = 1,
+  Shared = 3,
+  Tensor = 6,
+  Cluster = 7,
+};
+Type getPointerType(Space space);
+Value pointer(const Expr &address, Space space);
+
+/// The type that holds a number of this type in a thread.
+Type getScalarType(Type number);
+int64_t getBytes(Type number);
+
+/// Whether each of a tile's values holds two neighbours, as it does for narrow
+/// elements: they would otherwise be unpacked around every loop. Two bytes are
+/// an i16, and two 16-bit elements a vector.
+bool isPaired(Type type);
+/// What a value of this type becomes.
+SmallVector<Type> getThreadTypes(Type type);
+
+Value pack(ValueRange scalars);
+Values unpack(Value vector);
+Value bitcast(Value value, Type type);
+/// Picks four of the eight bytes of `x` and `y`, by the digits of `bytes`.
+Value permute(const Expr &x, const Expr &y, const Expr &bytes);
+Value shuffle(const Expr &value, NVVM::ShflKind kind, const Expr &lane);
+
+// Arithmetic.cpp: conversions of a vector of two floats.
+Value narrowPair(Value pair, Type element);
+Value widenFp8Pair(Value pair, Type from, Type to);
+
+// Kernel.cpp
+Expr electLane();
+
+// SharedMemory.cpp
+Expr getLinearOffset(const SmemLayout &layout, const Expr &row,
+                     const Expr &column);
+Expr swizzle(const SmemLayout &layout, const Expr &address);
+/// Two or four 8x8 blocks of 16-bit elements, a word of each for every lane.
+Values loadMatrices(Value address, int64_t count, bool transposed);
+void storeMatrices(Value address, ValueRange words);
+
+/// What a TMEM address grows by from one lane to the next.
+constexpr int64_t kTmemLane = 1 << 16;
+
+//===----------------------------------------------------------------------===//
+// The state of the walk
+//===----------------------------------------------------------------------===//
+
+/// A memref in global memory, or a variable. Strides count elements.
+struct Array {
+  Value address;
+  SmallVector<Expr> sizes;
+  SmallVector<Expr> strides;
+};
+
+/// Where a thread stands in the role that it runs.
+struct RolePosition {
+  RoleOp role;
+  Expr instance;
+  /// Within the instance.
+  Expr warp;
+  bool usesTmem = false;
+};
+
+class KernelLowering {
+public:
+  KernelLowering(KernelOp kernel, StoragePlan storage)
+      : kernel(kernel), abi(kernel), warps(kernel), namedBarriers(kernel),
+        storage(std::move(storage)) {}
+
+  /// Appends the kernel's `llvm.func` to its module.
+  LogicalResult run();
+
+private:
+  // Kernel.cpp
+  LLVM::LLVMFuncOp declareFunction();
+  void bindParameters(LLVM::LLVMFuncOp function);
+  void emitPrologue();
+  void emitRoles();
+  void emitRole(RoleOp role);
+  void emitEpilogue();
+  void syncKernel();
+  bool isBlackwell() { return kernel.getTarget() != Target::SM90; }
+  NVVM::CTAGroupKind getCtaGroup();
+  /// Runs `body` in the instance's elected thread.
+  void elected(staged::Body body);
+  Expr isElected();
+
+  // Values.cpp
+  /// The values that stand for `value`, paired if it `isPaired`.
+  ArrayRef<Value> parts(Value value) { return values.find(value)->second; }
+  Values parts(ValueRange range);
+  void setParts(ValueRange range, ValueRange flat);
+  /// Nothing if `value` is null.
+  Expr scalar(Value value);
+  /// One scalar for each register of the layout.
+  Values elements(Value value);
+  void setElements(Value value, ValueRange scalars);
+  /// Vectors of two neighbours. A lone element is paired with itself.
+  Values pairs(Value value);
+  void setPairs(Value value, ValueRange vectors);
+  /// A tile as 32-bit words, in the order of its registers.
+  Values words(Value tile);
+  void setWords(Value tile, ValueRange words);
+  /// The thread's part of each element's position.
+  Expr threadRow(const TileLayout &layout);
+  Expr threadColumn(const TileLayout &layout);
+
+  // ControlFlow.cpp
+  void lower(Block &block);
+  void lower(Operation *op);
+  void lower(scf::ForOp op);
+  void lower(scf::IfOp op);
+  void lower(scf::WhileOp op);
+  void lower(scf::ParallelOp op);
+  void lowerRegion(Region &from, Region &to);
+
+  // Scalars.cpp
+  void lower(ClusterIdOp op);
+  void lower(ClusterCountOp op);
+  void lower(CtaRankOp op);
+  void lower(InstanceOp op);
+  void lower(ThreadIdOp op);
+  void lower(ElectOp op);
+  void lower(PrintOp op);
+  void lower(InlinePtxOp op);
+  void lower(memref::AllocaOp op);
+  void lower(memref::DimOp op);
+  void lower(memref::LoadOp op);
+  void lower(memref::StoreOp op);
+  Value getElementAddress(Value memory, ArrayRef<Expr> indices);
+  Value allocate(Type type);
+
+  // Arithmetic.cpp
+  void lowerElementwise(Operation *op);
+  void refuse(Operation *op, StringRef reason);
+  void lower(arith::ConstantOp op);
+  void lower(arith::SelectOp op);
+  void lower(arith::TruncFOp op);
+  void lower(arith::ExtFOp op);
+  void lower(RoundedOp op);
+  void lower(Exp2PolynomialOp op);
+  /// Applies `apply` to two elements of each operand at a time, if it can.
+  Values mapF32(ArrayRef<Values> operands, function_ref<Value(Values)> apply);
+
+  // Tiles.cpp
+  void lower(TileIotaOp op);
+  void lower(TileBroadcastOp op);
+  void lower(TileReduceOp op);
+  void lower(TileSliceOp op);
+  void lower(TileConcatOp op);
+  void lower(TileMaskOp op);
+  void lower(TileAnyOp op);
+  void lower(TileMapOp op);
+
+  // Scatter.cpp
+  void lower(TileScatterOp op);
+
+  // SharedMemory.cpp
+  void lower(SmemRegionOp op);
+  void lower(StageOp op);
+  void lower(SliceOp op);
+  void lower(ViewOp op);
+  void lower(TileLoadOp op);
+  void lower(TileStoreOp op);
+  /// Calls `access` for runs of registers that one instruction can move.
+  void
+  forEachSmemAccess(TypedValue<SmemType> smem, RankedTensorType tile,
+                    function_ref<void(Value address, Span registers)> access);
+
+  // SmemConvert.cpp
+  void lower(SmemConvertOp op);
+  void widen(SmemConvertOp op);
+  void transpose(SmemConvertOp op);
+
+  // TensorMemory.cpp
+  void lower(TmemTileOp op);
+  void lower(TmemLoadOp op);
+  void lower(TmemStoreOp op);
+  void lower(TmemWaitOp op);
+  void forEachTmemAccess(
+      TypedValue<TmemType> tmem, RankedTensorType tile,
+      function_ref<void(Value address, NVVM::Tcgen05LdStShape, Span words)>
+          access);
+
+  // Barriers.cpp
+  void lower(BarrierOp op);
+  void lower(BarrierArriveOp op);
+  void lower(BarrierExpectOp op);
+  void lower(BarrierWaitOp op);
+  void lower(NamedBarrierArriveOp op);
+  void lower(NamedBarrierSyncOp op);
+  void lower(SyncOp op);
+  void lower(ProxyFenceOp op);
+  void lower(AwaitPreviousOp op);
+  void lower(StartNextOp op);
+  Expr getBarrierAddress(Value barrier, Value index);
+  /// Makes the barrier, or in a pair the leader's, wait for more bytes. Gives
+  /// that barrier's address.
+  Expr expectBytes(Value barrier, Value index, const Expr &bytes);
+  void fenceTmem(NVVM::Tcgen05FenceKind side);
+  Expr getLeaderRank();
+  /// Its number and its count of threads.
+  template <typename Op>
+  std::pair<Value, Value> getNamedBarrier(Op op);
+  void syncThreads(Value id, Value threads);
+
+  // Tma.cpp
+  void lower(TmaLoadOp op);
+  void lower(TmaStoreOp op);
+  void lower(TmaWaitOp op);
+  template <typename TmaOp>
+  Values getCoordinates(TmaOp op);
+  Value getTensorMap(Operation *op);
+
+  // Mma.cpp
+  void lower(MmaOp op);
+  void lower(WgmmaOp op);
+  void lower(WgmmaWaitOp op);
+  Values getWgmmaFactor(Value tile, bool interleaved);
+
+  KernelOp kernel;
+  KernelABI abi;
+  WarpPlan warps;
+  NamedBarrierPlan namedBarriers;
+  StoragePlan storage;
+
+  DenseMap<Value, Values> values;
+  DenseMap<Value, Array> arrays;
+  Values tensorMaps;
+  Block *entry = nullptr;
+  Expr smemBase, tmemBase, lane, ctaWarp, ctaRank;
+  RolePosition position;
+  bool refused = false;
+};
+
+} // namespace mlir::attn::lowering
+
+#endif // ATTN_CONVERSION_ATTNTONVVM_LOWERING_H

@@ -1,0 +1,154 @@
+//===- Mma.cpp - Matrix products on the tensor cores ----------------------===//
+
+#include "InlinePtx.h"
+#include "attn/Layout/Descriptors.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::lowering;
+
+namespace {
+/// Describes parts of one tile to the tensor cores.
+class Descriptor {
+public:
+  Descriptor(Value tile, const Expr &address, bool kMajor, bool blackwell)
+      : operand{cast<SmemType>(tile.getType()).getLayout(), kMajor},
+        fields(blackwell ? operand.tcgen05Descriptor()
+                         : operand.wgmmaDescriptor()),
+        low((address >> 4 & 0x3FFF) + uint32_t(fields)) {}
+
+  /// Only the low word varies, so no carry is needed.
+  Value at(int64_t mn, int64_t k) const {
+    Expr moved = low + operand.startOffset(mn, k) / 16;
+    Expr wide = emit<arith::ExtUIOp>(builder().getI64Type(), i32(moved));
+    return i64(wide | fields >> 32 << 32);
+  }
+
+  MatrixOperand operand;
+
+private:
+  uint64_t fields;
+  Expr low;
+};
+} // namespace
+
+static Type getElement(Value operand) {
+  if (auto smem = dyn_cast<SmemType>(operand.getType()))
+    return smem.getElementType();
+  if (auto tmem = dyn_cast<TmemType>(operand.getType()))
+    return tmem.getElementType();
+  return getElementTypeOrSelf(operand);
+}
+
+static MmaFormat getFormat(Value operand) {
+  Type element = getElement(operand);
+  if (getBytes(element) == 2)
+    return element.isF16() ? MmaFormat::F16 : MmaFormat::BF16;
+  return isa<Float8E4M3FNType>(element) ? MmaFormat::E4M3 : MmaFormat::E5M2;
+}
+
+void KernelLowering::lower(MmaOp op) {
+  Descriptor b(op.getB(), scalar(op.getB()), op.getTransposeB(), true);
+  std::optional<Descriptor> a;
+  if (isa<SmemType>(op.getA().getType()))
+    a.emplace(op.getA(), scalar(op.getA()), !op.getTransposeA(), true);
+  TmemType accumulator = op.getAccumulator().getType();
+  MmaInstruction instruction{accumulator.getRows() * (kernel.getPair() ? 2 : 1),
+                             accumulator.getColumns(),
+                             getFormat(op.getA()),
+                             getFormat(op.getB()),
+                             !op.getTransposeA(),
+                             op.getTransposeB()};
+  int64_t elementBytes = getBytes(getElement(op.getB()));
+  auto kind = elementBytes == 2 ? NVVM::Tcgen05MMAKind::F16
+                                : NVVM::Tcgen05MMAKind::F8F6F4;
+  elected([&] {
+    Value d = pointer(scalar(op.getAccumulator()), Space::Tensor);
+    Value fields = i32(instruction.descriptor());
+    Expr adds = op.getAccumulate() ? scalar(op.getAccumulate()) : false;
+    for (int64_t k = 0; k < b.operand.depth();
+         k += kMmaStepBytes / elementBytes, adds = true) {
+      Value left =
+          a ? a->at(0, k)
+            : pointer(scalar(op.getA()) + k * elementBytes / 4, Space::Tensor);
+      if (op.getWeightStationary())
+        emit<NVVM::Tcgen05MMAWsOp>(kind, NVVM::Tcgen05MMACollectorBBuffer::B0,
+                                   NVVM::Tcgen05MMACollectorOp::DISCARD, d,
+                                   left, b.at(0, k), fields, adds.value(),
+                                   Value());
+      else
+        emit<NVVM::Tcgen05MMAOp>(kind, getCtaGroup(),
+                                 NVVM::Tcgen05MMACollectorOp::DISCARD,
+                                 /*aShift=*/false, d, left, b.at(0, k), fields,
+                                 adds.value(), Value(), Value());
+    }
+  });
+}
+
+/// A's registers, four for each step. A fragment gives a thread two neighbours
+/// in a row, which suits 16 bits; with 8, wgmma wants four of them.
+Values KernelLowering::getWgmmaFactor(Value tile, bool interleaved) {
+  if (interleaved) {
+    ArrayRef<Value> halves = parts(tile);
+    return llvm::map_to_vector(llvm::seq(halves.size() / 2), [&](size_t word) {
+      size_t first = word / 2 * 4 + word % 2;
+      return bitcast(pack({halves[first], halves[first + 2]}),
+                     builder().getI32Type());
+    });
+  }
+  Values held = words(tile);
+  if (getBytes(getElement(tile)) == 2)
+    return held;
+  // Two words hold a pair of columns from each half of 16, in both rows. Lanes
+  // 0 and 1 of a quad need the left halves, and lanes 2 and 3 the right ones.
+  Expr quad = lane % 4, right = quad >= 2, odd = quad % 2 == 1;
+  Expr source = lane - quad + quad % 2 * 2;
+  for (size_t next = 0; next < held.size(); next += 2) {
+    Expr left = held[next], other = held[next + 1];
+    Expr x = shuffle(select(odd, other, left), NVVM::ShflKind::idx,
+                     source + quad / 2);
+    Expr y = shuffle(select(odd, left, other), NVVM::ShflKind::idx,
+                     source + (1 - quad / 2));
+    held[next] = permute(x, y, select(right, 0x1054, 0x5410));
+    held[next + 1] = permute(x, y, select(right, 0x3276, 0x7632));
+  }
+  return held;
+}
+
+void KernelLowering::lower(WgmmaOp op) {
+  Descriptor b(op.getB(), scalar(op.getB()), op.getTransposeB(), false);
+  std::optional<Descriptor> a;
+  Values registers;
+  if (isa<SmemType>(op.getA().getType()))
+    a.emplace(op.getA(), scalar(op.getA()), !op.getTransposeA(), false);
+  else
+    registers = getWgmmaFactor(op.getA(), op.getInterleaved());
+
+  constexpr int64_t kBandRows = 64;
+  ptx::WgmmaChain chain{op.getType().getTileType().getDimSize(0) / kBandRows,
+                        b.operand.extent(),
+                        getElement(op.getA()),
+                        getElement(op.getB()),
+                        !op.getTransposeA(),
+                        op.getTransposeB()};
+  int64_t depth = kMmaStepBytes / getBytes(chain.bElement);
+  int64_t steps = b.operand.depth() / depth;
+  for (int64_t step = 0; step < steps; ++step)
+    for (int64_t band = 0; band < chain.bands; ++band)
+      chain.steps.push_back(
+          {band,
+           a ? Values{a->at(band * kBandRows, step * depth)}
+             : Values(ArrayRef(registers).slice((band * steps + step) * 4, 4)),
+           b.at(0, step * depth), step > 0 || op.getAccumulator()});
+  Values results = chain.emit(op.getAccumulator() ? parts(op.getAccumulator())
+                                                  : ArrayRef<Value>());
+  values[op] = std::move(results);
+  emit<NVVM::WgmmaGroupSyncAlignedOp>();
+}
+
+void KernelLowering::lower(WgmmaWaitOp op) {
+  emit<NVVM::WgmmaWaitGroupSyncOp>(op.getPending());
+  if (!op->use_empty())
+    setElements(op, ptx::pin(parts(op.getFuture())));
+}

@@ -1,0 +1,66 @@
+//===- Pass.cpp - convert-attn-to-nvvm ------------------------------------===//
+
+#include "Lowering.h"
+#include "attn/Passes.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+namespace mlir::attn {
+#define GEN_PASS_DEF_CONVERTTONVVMPASS
+#include "attn/Passes.h.inc"
+} // namespace mlir::attn
+
+using namespace mlir;
+using namespace mlir::attn;
+
+static LogicalResult verifyPrepared(KernelOp kernel) {
+  if (!kernel.getTarget())
+    return kernel.emitError("kernel has no target; run attn-expand first");
+  for (Operation &op : kernel.getOps()) {
+    if (isa<PipelineOp>(op))
+      return op.emitOpError("is not lowered; run attn-lower-pipelines first");
+    if (!isa<OnOp>(op) && !op.hasTrait<OpTrait::Declaration>() && !isPure(&op))
+      return op.emitOpError(
+          "is outside attn.on; run attn-specialize-roles first");
+  }
+  return success();
+}
+
+/// Converts the upstream ops that the lowering left in `function`.
+static LogicalResult finish(Operation *function) {
+  MLIRContext *context = function->getContext();
+  LLVMTypeConverter types(context);
+  RewritePatternSet patterns(context);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  populateMathToLLVMConversionPatterns(types, patterns);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  LLVMConversionTarget target(*context);
+  target.addLegalDialect<NVVM::NVVMDialect>();
+  return applyFullConversion(function, target, std::move(patterns),
+                             {.allowPatternRollback = false});
+}
+
+namespace {
+struct ConvertToNVVM : attn::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
+  void runOnOperation() override {
+    for (KernelOp kernel :
+         llvm::make_early_inc_range(getOperation().getOps<KernelOp>())) {
+      FailureOr<StoragePlan> storage = StoragePlan::compute(kernel);
+      if (failed(storage) || failed(verifyPrepared(kernel)) ||
+          failed(lowering::KernelLowering(kernel, *storage).run()) ||
+          failed(finish(kernel->getPrevNode())))
+        return signalPassFailure();
+      kernel.erase();
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,134 @@
+//===- Scalars.cpp - Coordinates, scalar memory access and printing -------===//
+
+#include "InlinePtx.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::lowering;
+
+template <typename X, typename Y, typename Z>
+static Expr readAxis(Axis axis, int64_t cluster) {
+  Type word = builder().getI32Type();
+  if (axis == Axis::X)
+    return Expr(emit<X>(word)) / cluster;
+  return axis == Axis::Y ? Expr(emit<Y>(word)) : Expr(emit<Z>(word));
+}
+
+void KernelLowering::lower(ClusterIdOp op) {
+  values[op] = {
+      i32(readAxis<NVVM::BlockIdXOp, NVVM::BlockIdYOp, NVVM::BlockIdZOp>(
+          op.getAxis(), kernel.getCluster()))};
+}
+
+void KernelLowering::lower(ClusterCountOp op) {
+  values[op] = {
+      i32(readAxis<NVVM::GridDimXOp, NVVM::GridDimYOp, NVVM::GridDimZOp>(
+          op.getAxis(), kernel.getCluster()))};
+}
+
+void KernelLowering::lower(CtaRankOp op) { values[op] = {i32(ctaRank)}; }
+
+void KernelLowering::lower(InstanceOp op) {
+  values[op] = {i32(position.instance)};
+}
+
+void KernelLowering::lower(ThreadIdOp op) {
+  values[op] = {i32(position.warp * kWarpThreads + lane)};
+}
+
+void KernelLowering::lower(ElectOp op) { values[op] = {isElected().value()}; }
+
+void KernelLowering::lower(InlinePtxOp op) {
+  Value result = op.getResult();
+  Value lowered = ptx::run(op.getText(), result ? result.getType() : Type(),
+                           parts(op->getOperands()));
+  if (result)
+    values[result] = {lowered};
+}
+
+Value KernelLowering::allocate(Type type) {
+  OpBuilder::InsertionGuard guard(builder());
+  builder().setInsertionPointToStart(entry);
+  return emit<LLVM::AllocaOp>(getPointerType(Space::Generic), type, i32(1));
+}
+
+void KernelLowering::lower(PrintOp op) {
+  ImplicitLocOpBuilder &b = builder();
+  std::string format;
+  for (char character : op.getLabel())
+    format.append(character == '%' ? 2 : 1, character);
+  Values arguments;
+  for (Value value : op.getValues()) {
+    bool real = isa<FloatType>(value.getType());
+    format += real ? " %g" : " %lld";
+    arguments.push_back(
+        real ? bitcast(scalar(value).as(b.getF64Type()), b.getI64Type())
+             : i64(scalar(value)));
+  }
+  format.append({'\n', '\0'});
+
+  Type generic = getPointerType(Space::Generic);
+  SymbolTable symbols(kernel->getParentOp());
+  OpBuilder loose(b.getContext());
+  auto text = LLVM::GlobalOp::create(
+      loose, op.getLoc(),
+      LLVM::LLVMArrayType::get(b.getI8Type(), format.size()),
+      /*isConstant=*/true, LLVM::Linkage::Private, "attn_format",
+      b.getStringAttr(format));
+  symbols.insert(text);
+  auto vprintf = symbols.lookup<LLVM::LLVMFuncOp>("vprintf");
+  if (!vprintf) {
+    vprintf = LLVM::LLVMFuncOp::create(
+        loose, op.getLoc(), "vprintf",
+        LLVM::LLVMFunctionType::get(b.getI32Type(), {generic, generic}));
+    symbols.insert(vprintf);
+  }
+
+  Value buffer =
+      allocate(LLVM::LLVMArrayType::get(b.getI64Type(), arguments.size() + 1));
+  for (auto [number, argument] : llvm::enumerate(arguments))
+    emit<LLVM::StoreOp>(argument,
+                        emit<LLVM::GEPOp>(generic, b.getI64Type(), buffer,
+                                          ValueRange{i32(number)}));
+  emit<LLVM::CallOp>(vprintf,
+                     ValueRange{emit<LLVM::AddressOfOp>(text), buffer});
+}
+
+/// An i1 takes a byte.
+static Type getStoredType(Type element) {
+  return element.isInteger(1) ? builder().getI8Type() : getScalarType(element);
+}
+
+void KernelLowering::lower(memref::AllocaOp op) {
+  arrays[op].address = allocate(getStoredType(op.getType().getElementType()));
+}
+
+void KernelLowering::lower(memref::DimOp op) {
+  int64_t dimension = *getConstantIntValue(op.getIndex());
+  values[op] = {i32(arrays[op.getSource()].sizes[dimension])};
+}
+
+Value KernelLowering::getElementAddress(Value memory, ArrayRef<Expr> indices) {
+  const Array &array = arrays[memory];
+  Expr offset = i64(0);
+  for (auto [index, stride] : llvm::zip_equal(indices, array.strides))
+    offset = offset + Expr(i64(index)) * stride;
+  Type element = cast<MemRefType>(memory.getType()).getElementType();
+  return emit<LLVM::GEPOp>(array.address.getType(), getStoredType(element),
+                           array.address, ValueRange{i64(offset)});
+}
+
+void KernelLowering::lower(memref::LoadOp op) {
+  auto indices = llvm::to_vector_of<Expr>(parts(op.getIndices()));
+  Expr loaded = emit<LLVM::LoadOp>(getStoredType(op.getType()),
+                                   getElementAddress(op.getMemRef(), indices));
+  values[op] = {(op.getType().isInteger(1) ? loaded != 0 : loaded).value()};
+}
+
+void KernelLowering::lower(memref::StoreOp op) {
+  auto indices = llvm::to_vector_of<Expr>(parts(op.getIndices()));
+  Value value = op.getValueToStore();
+  emit<LLVM::StoreOp>(scalar(value).as(getStoredType(value.getType())),
+                      getElementAddress(op.getMemRef(), indices));
+}

@@ -1,0 +1,159 @@
+//===- SharedMemory.cpp - Addresses of storage, and tiles in smem ---------===//
+
+#include "Lowering.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::lowering;
+
+void KernelLowering::lower(SmemRegionOp op) {
+  values[op] = {i32(smemBase + storage.placement[op].offset)};
+}
+
+void KernelLowering::lower(StageOp op) {
+  Expr stage = scalar(op.getIndex()), offset;
+  Type type = op.getSource().getType();
+  if (auto smem = dyn_cast<SmemType>(type))
+    offset = stage * smem.getStageBytes();
+  else if (auto tmem = cast<TmemType>(type); tmem.isHalfHeight())
+    offset = stage / 2 * tmem.getStageCells() + stage % 2 * 16 * kTmemLane;
+  else
+    offset = stage * tmem.getStageCells();
+  values[op] = {i32(scalar(op.getSource()) + offset)};
+}
+
+Expr lowering::getLinearOffset(const SmemLayout &layout, const Expr &row,
+                               const Expr &column) {
+  return column / layout.slabColumns() * layout.slabPitch() +
+         row * layout.rowPitch() +
+         column % layout.slabColumns() * layout.elementBytes;
+}
+
+Expr lowering::swizzle(const SmemLayout &layout, const Expr &address) {
+  return address ^ (address >> 3 & layout.swizzleMask());
+}
+
+void KernelLowering::lower(SliceOp op) {
+  Expr column = scalar(op.getColumn()), offset;
+  if (auto smem = dyn_cast<SmemType>(op.getSource().getType()))
+    offset = getLinearOffset(smem.getLayout(), scalar(op.getRow()), column);
+  else
+    offset =
+        column / (4 / getBytes(cast<TmemType>(op.getType()).getElementType()));
+  values[op] = {i32(scalar(op.getSource()) + offset)};
+}
+
+void KernelLowering::lower(ViewOp op) {
+  values[op] = {scalar(op.getSource()).value()};
+}
+
+static bool usesMatrixInstructions(RankedTensorType tile) {
+  return tile.getRank() == 2 && getTileLayout(tile).lanesPerRow > 1 &&
+         getBytes(tile.getElementType()) == 2;
+}
+
+void KernelLowering::forEachSmemAccess(TypedValue<SmemType> smem,
+                                       RankedTensorType tile,
+                                       function_ref<void(Value, Span)> access) {
+  SmemLayout layout = smem.getType().getLayout();
+  TileLayout threads = getTileLayout(tile);
+  Expr base = scalar(smem);
+  auto locate = [&](const Expr &row, const Expr &column) {
+    return swizzle(layout, base + getLinearOffset(layout, row, column));
+  };
+  if (!threads.columns) {
+    for (int64_t reg = 0; reg < threads.registers(); ++reg) {
+      Expr row = threadRow(threads) + threads.registerPosition(reg).row;
+      access(pointer(locate(0, row), Space::Shared), {reg, 1});
+    }
+    return;
+  }
+
+  // In a matrix instruction, each lane points at one row of an 8x8 block.
+  bool matrices = usesMatrixInstructions(tile);
+  Expr first = matrices ? locate(position.warp * threads.warpRows + lane % 16,
+                                 lane / 16 * 8)
+                        : locate(threadRow(threads), threadColumn(threads));
+  int64_t widest = matrices ? 8
+                   : threads.lanesPerRow > 1
+                       ? 2
+                       : std::gcd(16 / layout.elementBytes, threads.columns);
+  for (int64_t reg = 0; reg < threads.registers();) {
+    Position at = threads.registerPosition(reg);
+    int64_t count = matrices && at.column + 8 == threads.columns ? 4 : widest;
+    // The swizzle permutes a row's chunks and repeats every eight rows, so only
+    // the offset within a slab takes part in the XOR.
+    int64_t offset = layout.linearOffset(at.row, at.column);
+    int64_t inSlab = layout.swizzle ? offset % layout.swizzle : 0;
+    access(pointer((first ^ inSlab) + (offset - inSlab), Space::Shared),
+           {reg, count});
+    reg += count;
+  }
+}
+
+static NVVM::LdStMatrixShapeAttr getMatrixShape() {
+  return NVVM::LdStMatrixShapeAttr::get(builder().getContext(), 8, 8);
+}
+
+Values lowering::loadMatrices(Value address, int64_t count, bool transposed) {
+  Type word = builder().getI32Type();
+  Value blocks = emit<NVVM::LdMatrixOp>(
+      LLVM::LLVMStructType::getLiteral(word.getContext(),
+                                       SmallVector<Type>(count, word)),
+      address, count, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      getMatrixShape(), NVVM::LdStMatrixEltType::B16);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t number) -> Value {
+    return emit<LLVM::ExtractValueOp>(blocks, number);
+  });
+}
+
+void lowering::storeMatrices(Value address, ValueRange words) {
+  emit<NVVM::StMatrixOp>(address, words, NVVM::MMALayout::row, getMatrixShape(),
+                         NVVM::LdStMatrixEltType::B16);
+}
+
+void KernelLowering::lower(TileLoadOp op) {
+  RankedTensorType tile = op.getType();
+  Type element = getScalarType(tile.getElementType());
+  bool matrices = usesMatrixInstructions(tile);
+  Values loaded;
+  forEachSmemAccess(op.getSource(), tile, [&](Value address, Span registers) {
+    Type type =
+        registers.size > 1 ? VectorType::get(registers.size, element) : element;
+    llvm::append_range(
+        loaded, matrices
+                    ? loadMatrices(address, registers.size / 2, false)
+                    : unpack(emit<LLVM::LoadOp>(
+                          type, address, registers.size * getBytes(element))));
+  });
+  if (matrices)
+    setWords(op, loaded);
+  else
+    setElements(op, loaded);
+}
+
+void KernelLowering::lower(TileStoreOp op) {
+  RankedTensorType tile = op.getValue().getType();
+  TileLayout layout = getTileLayout(tile);
+  int64_t elementBytes = getBytes(tile.getElementType());
+  bool matrices = usesMatrixInstructions(tile);
+  // Whole words keep narrow elements in the registers that they are packed in.
+  bool inWords = matrices || (elementBytes < 4 && layout.lanesPerRow == 1 &&
+                              layout.columns && layout.columns % 4 == 0);
+  Values source = inWords ? words(op.getValue()) : elements(op.getValue());
+  int64_t perValue = inWords ? 4 / elementBytes : 1;
+  // Of the threads that share a row's value, one stores it.
+  when(layout.columns ? true : lane % layout.lanesPerRow == 0, [&] {
+    forEachSmemAccess(op.getDestination(), tile, [&](Value address, Span span) {
+      ArrayRef<Value> run =
+          ArrayRef(source).slice(span.offset / perValue, span.size / perValue);
+      if (matrices)
+        storeMatrices(address, run);
+      else
+        emit<LLVM::StoreOp>(run.size() > 1 ? pack(run) : run.front(), address,
+                            span.size * elementBytes);
+    });
+  });
+}

@@ -1,0 +1,5 @@
+attn_library(AttnTransforms
+  LayoutStorage.cpp
+  LowerPipelines.cpp
+  SpecializeRoles.cpp
+  LINK AttnStaged)

@@ -1,0 +1,179 @@
+//===- Kernel.cpp - Staged kernels, roles, arrays and barriers ------------===//
+
+#include "attn/Staged/Kernel.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace mlir::attn::staged {
+
+static SmallVector<Value> toIndices(ArrayRef<Expr> numbers) {
+  return llvm::map_to_vector(numbers, [](const Expr &number) {
+    return number.as(builder().getIndexType());
+  });
+}
+
+/// Makes arguments of the outside values that `kernel` uses, and gives those.
+static SmallVector<Value> isolate(KernelOp kernel) {
+  Region &body = kernel.getBodyRegion();
+  SetVector<Value> used;
+  getUsedValuesDefinedAbove(body, used);
+  auto start = OpBuilder::atBlockBegin(kernel.getBody());
+  SmallVector<Value> arguments;
+  for (Value value : used) {
+    Value inside;
+    if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
+      inside = start.clone(*constant)->getResult(0);
+    } else {
+      inside = body.addArgument(value.getType(), value.getLoc());
+      arguments.push_back(value);
+    }
+    replaceAllUsesInRegionWith(value, inside, body);
+  }
+  kernel.setFunctionType(start.getFunctionType(body.getArgumentTypes(), {}));
+  return arguments;
+}
+
+KernelOp launch(const KernelOptions &options, ArrayRef<Expr> grid, Body body) {
+  ImplicitLocOpBuilder &host = builder();
+  OpBuilder loose(host.getContext());
+  auto kernel = KernelOp::create(
+      loose, host.getLoc(), options.name, loose.getFunctionType({}, {}),
+      TargetAttr::get(host.getContext(), options.target), options.cluster,
+      options.pair, /*arg_attrs=*/nullptr, /*res_attrs=*/nullptr);
+  loose.createBlock(&kernel.getBodyRegion());
+  {
+    Staging staging(loose, host.getLoc());
+    body();
+  }
+  SmallVector<Value> arguments = isolate(kernel);
+  auto call = LaunchOp::create(host, options.name, arguments, toIndices(grid),
+                               options.dependent);
+  auto function = call->getParentOfType<FunctionOpInterface>();
+  call.setKernel(SymbolTable(function->getParentOp())
+                     .insert(kernel, function->getIterator()));
+  return kernel;
+}
+
+Expr smCount() { return SmCountOp::create(builder()); }
+Expr clusterId(Axis axis) { return ClusterIdOp::create(builder(), axis); }
+Expr clusterCount(Axis axis) { return ClusterCountOp::create(builder(), axis); }
+Expr ctaRank() { return CtaRankOp::create(builder()); }
+Expr instance() { return InstanceOp::create(builder()); }
+Expr threadId() { return ThreadIdOp::create(builder()); }
+void awaitPrevious() { AwaitPreviousOp::create(builder()); }
+void startNext() { StartNextOp::create(builder()); }
+
+Role::Role(const Twine &name, const Options &options)
+    : value(RoleOp::create(
+          builder(), name.str(), options.warps, options.instances,
+          options.registers
+              ? builder().getI32IntegerAttr(int32_t(options.registers))
+              : nullptr,
+          options.leader)) {}
+
+void on(Role role, Body body) {
+  auto op = OnOp::create(builder(), role.value);
+  OpBuilder inside(op.getContext());
+  inside.createBlock(&op.getBodyRegion());
+  Staging staging(inside, op.getLoc());
+  body();
+}
+
+Expr Array::size(int64_t dimension) const {
+  return builder().createOrFold<memref::DimOp>(
+      value, dimension < 0 ? type().getRank() + dimension : dimension);
+}
+
+Expr Array::load(ArrayRef<Expr> indices) const {
+  return memref::LoadOp::create(builder(), value, toIndices(indices));
+}
+
+void Array::store(const Expr &element, ArrayRef<Expr> indices) const {
+  Value stored = element.as(type().getElementType());
+  memref::StoreOp::create(builder(), stored, value, toIndices(indices));
+}
+
+Array workspace(ArrayRef<Expr> sizes, Type element) {
+  SmallVector<int64_t> shape;
+  SmallVector<Expr> dynamic;
+  for (const Expr &size : sizes) {
+    shape.push_back(size.known().value_or(ShapedType::kDynamic));
+    if (!size.known())
+      dynamic.push_back(size);
+  }
+  return {WorkspaceOp::create(builder(), MemRefType::get(shape, element),
+                              toIndices(dynamic))};
+}
+
+SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
+                            ArrayRef<std::pair<Fold, Expr>> initial,
+                            function_ref<SmallVector<Expr>(Expr)> terms) {
+  SmallVector<Value> bounds = toIndices({begin, end, 1});
+  auto op = scf::ParallelOp::create(
+      builder(), bounds[0], bounds[1], bounds[2],
+      toIndices(llvm::to_vector(llvm::make_second_range(initial))));
+  OpBuilder::InsertionGuard guard(builder());
+  op.getBody()->clear();
+  builder().setInsertionPointToEnd(op.getBody());
+  auto reduce = scf::ReduceOp::create(
+      builder(), toIndices(terms(op.getInductionVars().front())));
+  for (auto [region, start] : llvm::zip_equal(reduce.getRegions(), initial)) {
+    builder().setInsertionPointToEnd(&region->front());
+    Expr a = region->getArgument(0), b = region->getArgument(1);
+    Expr both = start.first == Fold::Sum   ? a + b
+                : start.first == Fold::Min ? min(a, b)
+                                           : max(a, b);
+    scf::ReduceReturnOp::create(builder(), both.value());
+  }
+  return llvm::to_vector_of<Expr>(op.getResults());
+}
+
+Expr sumRange(const Expr &begin, const Expr &end,
+              function_ref<Expr(Expr)> term) {
+  return foldRange(begin, end, {{Fold::Sum, 0}},
+                   [&](const Expr &number) {
+                     return SmallVector<Expr>{term(number)};
+                   })
+      .front();
+}
+
+void Slot::commit(Signaller by) const {
+  CommitOp::create(builder(), value.value(), by);
+}
+
+void Slot::release(Signaller by) const {
+  ReleaseOp::create(builder(), value.value(), by);
+}
+
+Pipeline::Pipeline(const Twine &name, const Options &options)
+    : value(PipelineOp::create(builder(), name.str(), options.stages,
+                               options.substages, options.rings, options.oneWay,
+                               options.scope, /*offset=*/nullptr)) {}
+
+Slot Pipeline::acquire(const Expr &ring) const {
+  return {AcquireOp::create(builder(), value, ring.value())};
+}
+
+Slot Pipeline::wait(const Expr &ring) const {
+  return {WaitOp::create(builder(), value, ring.value())};
+}
+
+NamedBarrier::NamedBarrier(const Twine &name, int64_t count, int64_t warps)
+    : value(NamedBarrierOp::create(builder(), name.str(), count, warps)) {}
+
+void NamedBarrier::arrive(const Expr &index) const {
+  NamedBarrierArriveOp::create(builder(), value, index.value());
+}
+
+void NamedBarrier::sync(const Expr &index) const {
+  NamedBarrierSyncOp::create(builder(), value, index.value());
+}
+
+void sync() { SyncOp::create(builder()); }
+void proxyFence() { ProxyFenceOp::create(builder()); }
+
+} // namespace mlir::attn::staged

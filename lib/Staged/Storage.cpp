@@ -1,0 +1,184 @@
+//===- Storage.cpp - Staged storage, copies and products ------------------===//
+
+#include "attn/Staged/Kernel.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace mlir::attn::staged {
+
+static Value toIndex(const Expr &number) {
+  return number.as(builder().getIndexType());
+}
+
+SmemType swizzled(int64_t rows, int64_t columns, Type element) {
+  int64_t rowBytes = columns * element.getIntOrFloatBitWidth() / 8;
+  return SmemType::get(element.getContext(), /*stages=*/0, rows, columns,
+                       element, std::gcd(rowBytes, 128), rows);
+}
+
+SmemType rowMajor(int64_t rows, int64_t columns, Type element) {
+  return SmemType::get(element.getContext(), /*stages=*/0, rows, columns,
+                       element, /*swizzle=*/0, rows);
+}
+
+Smem region(const Twine &name, SmemType tile, int64_t stages,
+            ArrayRef<Smem> overlays) {
+  auto type = SmemType::get(tile.getContext(), stages, tile.getRows(),
+                            tile.getColumns(), tile.getElementType(),
+                            tile.getSwizzle(), tile.getRows());
+  return {SmemRegionOp::create(
+      builder(), type, name.str(),
+      llvm::map_to_vector(overlays, [](Smem other) { return other.value; }),
+      /*offset=*/nullptr)};
+}
+
+Smem Smem::operator[](const Expr &stage) const {
+  return {StageOp::create(builder(), value, stage.value())};
+}
+
+static Smem sliceOf(Smem tile, const Expr &row, const Expr &column,
+                    int64_t rows, int64_t columns) {
+  SmemType whole = tile.type();
+  auto type = SmemType::get(whole.getContext(), /*stages=*/0, rows, columns,
+                            whole.getElementType(), whole.getSwizzle(),
+                            whole.getSwizzle() ? whole.getParentRows() : rows);
+  if (type == whole)
+    return tile;
+  Value first = toIndex(row);
+  return {SliceOp::create(builder(), type, tile.value, first, toIndex(column))};
+}
+
+Smem Smem::rows(const Expr &first, int64_t count) const {
+  return sliceOf(*this, first, 0, count, type().getColumns());
+}
+
+Smem Smem::columns(const Expr &first, int64_t count) const {
+  return sliceOf(*this, 0, first, type().getRows(), count);
+}
+
+Smem Smem::view(SmemType other) const {
+  return other == type() ? *this
+                         : Smem{ViewOp::create(builder(), other, value)};
+}
+
+Expr Smem::load(RankedTensorType tile) const {
+  return TileLoadOp::create(builder(), tile, value);
+}
+
+void Smem::store(const Expr &tile) const {
+  TileStoreOp::create(builder(), tile.cast(type().getElementType()).value(),
+                      value);
+}
+
+Tmem tmemTile(const Twine &name, int64_t stages, int64_t rows,
+              int64_t columns) {
+  auto type = TmemType::get(builder().getContext(), stages, rows, columns,
+                            builder().getF32Type(), /*folded=*/rows == 64);
+  return {TmemTileOp::create(builder(), type, name.str(), ValueRange(),
+                             /*offset=*/nullptr)};
+}
+
+Tmem Tmem::operator[](const Expr &stage) const {
+  return {StageOp::create(builder(), value, stage.value())};
+}
+
+static TmemType fullHeight(int64_t columns, Type element) {
+  return TmemType::get(element.getContext(), /*stages=*/0, kWarpgroupThreads,
+                       columns, element, /*folded=*/false);
+}
+
+Tmem Tmem::columns(const Expr &first, int64_t count) const {
+  if (count == type().getColumns())
+    return *this;
+  Value row = toIndex(0);
+  return {SliceOp::create(builder(), fullHeight(count, type().getElementType()),
+                          value, row, toIndex(first))};
+}
+
+Tmem Tmem::view(int64_t columns, Type element) const {
+  return {ViewOp::create(builder(), fullHeight(columns, element), value)};
+}
+
+Expr Tmem::load() const {
+  return TmemLoadOp::create(builder(),
+                            tileType(Distribution::Rows, type().getRows(),
+                                     type().getColumns(),
+                                     type().getElementType()),
+                            value);
+}
+
+void Tmem::store(const Expr &tile) const {
+  TmemStoreOp::create(builder(), tile.cast(type().getElementType()).value(),
+                      value);
+}
+
+void tmemWait() { TmemWaitOp::create(builder()); }
+
+static IntegerAttr getClipDimension(const Box &box) {
+  return box.clipLength.exists()
+             ? builder().getI32IntegerAttr(int32_t(box.clipDimension))
+             : nullptr;
+}
+
+void tmaLoad(const Box &box, Smem tile, const Slot &slot, bool multicast,
+             Eviction eviction) {
+  auto start = llvm::map_to_vector(box.start, toIndex);
+  TmaLoadOp::create(builder(), box.array.value, start, box.sides,
+                    getClipDimension(box), toIndex(box.clipLength), tile.value,
+                    slot.value.value(), /*signalIndex=*/nullptr, multicast,
+                    eviction);
+}
+
+void tmaStore(const Box &box, Smem tile) {
+  auto start = llvm::map_to_vector(box.start, toIndex);
+  TmaStoreOp::create(builder(), box.array.value, start, box.sides,
+                     getClipDimension(box), toIndex(box.clipLength),
+                     tile.value);
+}
+
+void tmaWait(int64_t pending) { TmaWaitOp::create(builder(), pending); }
+
+void convert(Smem source, Smem destination, bool transposed, bool interleaved) {
+  SmemConvertOp::create(builder(), source.value, destination.value, transposed,
+                        interleaved);
+}
+
+Factor transposed(Smem tile) {
+  Factor factor(tile);
+  factor.transposed = true;
+  return factor;
+}
+
+static int64_t getSide(const Factor &factor, bool columns) {
+  if (auto tile = dyn_cast<RankedTensorType>(factor.value.getType()))
+    return tile.getDimSize(columns);
+  auto smem = cast<SmemType>(factor.value.getType());
+  return columns != factor.transposed ? smem.getColumns() : smem.getRows();
+}
+
+Expr wgmma(const Factor &a, const Factor &b, const Expr &accumulator) {
+  auto type = builder().getType<FutureType>(
+      tileType(Distribution::Fragment, getSide(a, /*columns=*/false),
+               getSide(b, /*columns=*/true), builder().getF32Type()));
+  return WgmmaOp::create(builder(), type, a.value, b.value, accumulator.value(),
+                         a.transposed, b.transposed, b.interleaved);
+}
+
+Expr await(const Expr &future) {
+  return WgmmaWaitOp::create(builder(), future.value());
+}
+
+void mma(Tmem accumulator, const Factor &a, const Factor &b,
+         const Expr &accumulate) {
+  Operation *definition = accumulator.value.getDefiningOp();
+  while (!isa<TmemTileOp>(definition))
+    definition = definition->getOperand(0).getDefiningOp();
+  bool pair = cast<KernelOp>(definition->getParentOp()).getPair();
+  MmaOp::create(builder(), accumulator.value, a.value, b.value,
+                accumulate.is(0) ? nullptr : accumulate.value(), a.transposed,
+                b.transposed, accumulator.type().getFolded() && !pair);
+}
+
+} // namespace mlir::attn::staged

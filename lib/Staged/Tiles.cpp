@@ -1,0 +1,102 @@
+//===- Tiles.cpp - Staged ops on register tiles ---------------------------===//
+
+#include "attn/Staged/Kernel.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace mlir::attn::staged {
+
+static RankedTensorType typeOf(const Expr &tile) {
+  return cast<RankedTensorType>(tile.type());
+}
+
+static RankedTensorType withColumns(const Expr &tile, int64_t columns) {
+  RankedTensorType type = typeOf(tile);
+  return columns ? type.clone({type.getDimSize(0), columns})
+                 : getRowVectorType(type, type.getElementType());
+}
+
+static SmallVector<Value> toValues(ArrayRef<Expr> expressions) {
+  return llvm::map_to_vector(expressions, std::mem_fn(&Expr::value));
+}
+
+RankedTensorType tileType(Distribution layout, int64_t rows, int64_t columns,
+                          Type element) {
+  std::array shape{rows, columns};
+  return RankedTensorType::get(ArrayRef(shape).take_front(columns ? 2 : 1),
+                               element,
+                               LayoutAttr::get(element.getContext(), layout));
+}
+
+int64_t width(const Expr &tile) { return typeOf(tile).getDimSize(1); }
+
+Expr iota(RankedTensorType shape, int64_t dimension) {
+  return TileIotaOp::create(builder(), shape.clone(builder().getI32Type()),
+                            dimension);
+}
+
+Expr reduce(Reduction kind, const Expr &tile, const Expr &init,
+            int64_t columns) {
+  return TileReduceOp::create(builder(), withColumns(tile, columns), kind,
+                              tile.value(), init.value());
+}
+
+Expr slice(const Expr &tile, int64_t first, int64_t columns) {
+  if (columns == width(tile))
+    return tile;
+  return TileSliceOp::create(builder(), withColumns(tile, columns),
+                             tile.value(), first);
+}
+
+Expr concat(ArrayRef<Expr> tiles) {
+  if (tiles.size() == 1)
+    return tiles.front();
+  int64_t columns = llvm::sum_of(llvm::map_range(tiles, width));
+  return TileConcatOp::create(builder(), withColumns(tiles.front(), columns),
+                              toValues(tiles));
+}
+
+Expr maskColumns(const Expr &tile, const Expr &begin, const Expr &end) {
+  Type bound = getRowVectorType(typeOf(tile), builder().getI32Type());
+  Value from = begin.as(bound), below = end.as(bound);
+  return TileMaskOp::create(builder(), tile.type(), tile.value(), from, below);
+}
+
+Expr any(const Expr &tile) {
+  return TileAnyOp::create(builder(), tile.value());
+}
+
+Expr map(ArrayRef<Expr> inputs, function_ref<Expr(ArrayRef<Expr>)> body) {
+  auto op =
+      TileMapOp::create(builder(), inputs.front().type(), toValues(inputs));
+  OpBuilder::InsertionGuard guard(builder());
+  Block *block = builder().createBlock(&op.getBody());
+  auto elements = llvm::map_to_vector(inputs, [&](const Expr &input) -> Expr {
+    return block->addArgument(getElementTypeOrSelf(input.type()), op.getLoc());
+  });
+  Value result = body(elements).value();
+  YieldOp::create(builder(), result);
+  op.getResult().setType(op.getType().clone(result.getType()));
+  return op;
+}
+
+Expr exp2Polynomial(const Expr &tile) {
+  return Exp2PolynomialOp::create(builder(), tile.type(), tile.value());
+}
+
+void scatter(const Expr &tile, Array array, ArrayRef<Expr> indices,
+             const Expr &condition) {
+  Value stored = tile.cast(array.type().getElementType()).value();
+  auto places = llvm::map_to_vector(indices, [](const Expr &index) {
+    return isTile(index.type()) ? index.value()
+                                : index.as(builder().getIndexType());
+  });
+  TileScatterOp::create(builder(), stored, array.value, places,
+                        condition.is(1)
+                            ? nullptr
+                            : condition.as(getRowVectorType(
+                                  typeOf(tile), builder().getI1Type())));
+}
+
+} // namespace mlir::attn::staged
