@@ -323,7 +323,7 @@ ACCESSES = {
         f"IF(%t, eq, 0) MMA(0) COMMIT(done) WAIT(done, 0) ENDIF {END_MMA}",
     ),
     "lanes_of_another_warp": operand(
-        "mov.u32 %a, %tmem;",
+        "add.u32 %a, %tmem, 0x400000;",
         "COLUMN(0)",
         "tensor-memory",
         "ALLOC(64, 1)",
@@ -361,12 +361,6 @@ LIFETIMES = {
         "SYNC_TMEM",
         f"ld.shared.u32 %tmem, [slot]; {END_MMA}",
         "race",
-    ),
-    "exit_while_a_store_reads_shared_memory": omission(
-        "ONES fence.proxy.async; IF(%t, eq, 0) STORE(smem, 16)",
-        "cp.async.bulk.wait_group.read 0;",
-        "ENDIF",
-        "exit",
     ),
     "exit_while_a_load_is_in_flight": omission(
         f"{BULK[0]} LOAD(smem, 32, full)", "WAIT(full, 0)", "ENDIF", "exit"

@@ -51,7 +51,8 @@ def restarted_parity(steps):
           RESULT(%r6)
         ENDIF
         """,
-        "phase",
+        # A wait passes on an old phase; which of its effects comes first depends on the seed.
+        "phase|barrier|race|deadlock|exit",
         result=(2 * steps,),
     )
 

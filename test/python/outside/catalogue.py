@@ -10,7 +10,7 @@ KERNELS = {
     f"{family}/{name}": run for family, kernels in FAMILIES.items() for name, run in kernels.items()
 }
 
-#: Triton and Gluon compile in a fraction of a second; a CUTLASS kernel takes over a minute.
+#: A CUTLASS kernel takes a minute to compile, and TileLang is a large download.
 QUICK = [
     name
     for name in KERNELS

@@ -1,6 +1,7 @@
 """CUTLASS's GEMMs and attention kernels, with the parameters that its own host code builds."""
 
 import ctypes
+import re
 from ctypes import POINTER, c_int, c_uint, c_uint64, c_void_p
 
 import ml_dtypes
@@ -105,10 +106,23 @@ def mla(emulate):
     numerics.assert_attention(out, q, cache, cache[..., :512])
 
 
+def repaired_mla(emulate):
+    """Warps exchange row maxima through one buffer, and nothing keeps a warp's next write behind
+    its partner's read: run the exchange's barrier before each write too. At the end 256 threads
+    arrive at a barrier for 160 that nobody waits on: drop that arrival."""
+    write_and_barrier = r"st\.shared\.f32[^;]*;((?:\s*mov[^;]*;){2}[^;]*bar\.sync[^;]*;)"
+
+    def repair(ptx, *arguments, **options):
+        head, _, tail = re.sub(write_and_barrier, r"\1\n\g<0>", ptx).rpartition("bar.arrive")
+        emulate(f"{head}//{tail}", *arguments, **options)
+
+    mla(repair)
+
+
 CUTLASS = {
     "gemm_pair": gemm("bfloat16_t", 256, (2, 1), "ColumnMajor"),
     "gemm_one_cta": gemm("bfloat16_t", 128, (1, 1), "ColumnMajor"),
     "gemm_two_pairs_fp8": gemm("float_e4m3_t", 128, (2, 2), "RowMajor"),
     "fmha": fmha,
-    "mla": mla,
+    "repaired_mla": repaired_mla,
 }

@@ -22,11 +22,17 @@ class Kernel:
 
     configurations = []  # noqa: RUF012
 
-    def __init__(self, kernel, parameters, constants, **options):
+    def __init__(self, kernel, parameters, constants, chip=100, **options):
         self.index = len(self.configurations)
         self.parameters = parameters
         self.configurations.append(
-            dict(kernel=kernel, parameters=parameters, constants=constants, options=options)
+            dict(
+                kernel=kernel,
+                parameters=parameters,
+                constants=constants,
+                chip=chip,
+                options=options,
+            )
         )
 
     @staticmethod
@@ -56,7 +62,7 @@ class Kernel:
         )
 
 
-def matmul(dtype="bf16", rows=128, step=64, b_k_major=True, specialize=False, ctas=1):
+def matmul(dtype="bf16", rows=128, step=64, b_k_major=True, specialize=False, ctas=1, chip=100):
     kernel = Kernel(
         "matmul",
         dict(
@@ -66,6 +72,7 @@ def matmul(dtype="bf16", rows=128, step=64, b_k_major=True, specialize=False, ct
             depth="i32",
         ),
         dict(b_k_major=b_k_major, specialize=specialize),
+        chip,
         num_ctas=ctas,
     )
 
@@ -80,7 +87,7 @@ def matmul(dtype="bf16", rows=128, step=64, b_k_major=True, specialize=False, ct
     return run
 
 
-def attention(dtype="bf16", rows=128, specialize=False):
+def attention(dtype="bf16", rows=128, specialize=False, chip=100):
     keys = descriptor(dtype, 64, 64)
     kernel = Kernel(
         "attention",
@@ -93,6 +100,7 @@ def attention(dtype="bf16", rows=128, specialize=False):
             scale="fp32",
         ),
         dict(specialize=specialize),
+        chip,
         num_stages=2,
     )
 
@@ -143,6 +151,10 @@ TRITON = {
     "attention_64_rows": attention("fp16", rows=64),
     "attention_specialized": attention(specialize=True),
     "attention_fp8": attention("fp8e4nv"),
+    "hopper_matmul": matmul(b_k_major=False, chip=90),
+    "hopper_matmul_fp8": matmul("fp8e4nv", chip=90),
+    "hopper_attention": attention(chip=90),
+    "hopper_attention_fp8": attention("fp8e4nv", rows=64, chip=90),
 }
 
 #: CTAs, M, and whether A is in TMEM. Gluon refuses a pair at M=128 with A in TMEM.

@@ -1,4 +1,4 @@
-"""Compiles the Triton and Gluon kernels for sm_100 with no GPU."""
+"""Compiles the Triton and Gluon kernels with no GPU."""
 
 import json
 import sys
@@ -108,7 +108,7 @@ def spell(kind):
     return f"tensordesc<{text}>"
 
 
-def compile_kernel(kernel, parameters, constants, options):
+def compile_kernel(kernel, parameters, constants, chip, options):
     function = globals()[kernel]
     signature = {name: spell(kind) for name, kind in parameters.items()}
     aligned = {
@@ -119,7 +119,7 @@ def compile_kernel(kernel, parameters, constants, options):
     signature |= dict.fromkeys(constants, "constexpr")
     source = GluonASTSource if function.is_gluon() else ASTSource
     compiled = triton.compile(
-        source(function, signature, constants, aligned), GPUTarget("cuda", 100, 32), options
+        source(function, signature, constants, aligned), GPUTarget("cuda", chip, 32), options
     )
     facts = compiled.metadata
     return {
