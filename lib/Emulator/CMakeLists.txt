@@ -1,4 +1,7 @@
 add_library(AttnEmulator STATIC
+  Clock/Clock.cpp
+  Clock/Costs.cpp
+  Clock/Profile.cpp
   Instructions/Barrier.cpp
   Instructions/BulkCopy.cpp
   Instructions/Collective.cpp

@@ -1,5 +1,6 @@
 //===- Program.cpp - Checks a launch and spreads it over the cores --------===//
 
+#include "Clock/Profile.h"
 #include "Machine/State.h"
 #include "Ptx/Lexer.h"
 #include "llvm/ADT/StringExtras.h"
@@ -213,7 +214,12 @@ llvm::Error Program::run(const Launch &launch) const try {
   std::vector<std::byte> globals;
   placeGlobals(grid, globals);
   grid.traceFile = TraceFile::open();
+  std::unique_ptr<Profile> profile =
+      Profile::open(*module, grid.kernel, launch);
+  grid.profile = profile.get();
   runClusters(grid);
+  if (profile)
+    profile->write();
   return llvm::Error::success();
 } catch (const Failure &failure) {
   return toError(failure);

@@ -313,6 +313,7 @@ static void commitGroup(Step &step) {
 }
 
 static void waitForGroups(Step &step, size_t remaining) {
+  step.traced[0] = remaining;
   for (unsigned lane : SetBits(step.lanes))
     if (Queues &queues = step.warp.queues[lane]; queues.bulkFact != 0)
       step.warp.order.learn(laneBit(lane), queues.bulkFact,
@@ -388,7 +389,8 @@ static Handler decodeTryCancel(Decoder &decoder) {
     Grid &grid = step.cluster.grid;
     CancelResponse response = {};
     // A failure is final, so some clusters get to start by themselves.
-    step.cluster.cancelsFail |= step.cluster.random(4) == 0;
+    step.cluster.cancelsFail |=
+        !step.cluster.clock && step.cluster.random(4) == 0;
     if (!step.cluster.cancelsFail && grid.nextCluster < grid.clusters)
       response = {grid.ctaId(grid.nextCluster++, 0), 1};
     Staging staging(sizeof(response));

@@ -20,6 +20,7 @@ static void commit(Step &step) {
 }
 
 static void waitForGroups(Step &step, size_t remaining) {
+  step.traced[0] = remaining;
   Lanes<Tick> done;
   for (unsigned lane : SetBits(step.lanes))
     done[lane] = step.warp.queues[lane].copies.retire(remaining);

@@ -183,6 +183,7 @@ Handler decodeWgmma(Decoder &decoder) {
   decoder.require({"wait_group"});
   return [remaining = decoder.immediate(0, INT32_MAX)](Step &step) {
     Warp &warp = step.warp;
+    step.traced[0] = remaining;
     warp.wgmmasDone = warp.wgmmas.retire(remaining);
     warp.order.learn(allLanes, groupOf(warp).fact, warp.wgmmasDone);
   };

@@ -2,6 +2,7 @@
 
 #include "Machine/Access.h"
 
+#include "Clock/Clock.h"
 #include "Machine/Report.h"
 #include "Machine/Step.h"
 
@@ -162,6 +163,8 @@ const Record *Access::visit(Cell &cell, uint32_t parts) {
 }
 
 void Access::shared(Cta &cta, uint32_t offset, uint32_t size) {
+  if (Clock *clock = cta.cluster.clock)
+    clock->noteShared(cta, offset, size);
   for (uint32_t end = offset + size; offset < end;) {
     uint32_t first = offset % cellBytes;
     uint32_t count = std::min(cellBytes - first, end - offset);

@@ -2,6 +2,7 @@
 
 #include "Machine/Memory.h"
 
+#include "Clock/Clock.h"
 #include "Machine/Report.h"
 
 namespace attn::emulator {
@@ -83,6 +84,8 @@ static Location locateGlobal(const Step &step, unsigned lane, uint64_t address,
           "lane {} {} {}, before griddepcontrol.wait, so the grid ahead may "
           "still use it",
           lane, verbFor(extent), describeGlobal(grid, address));
+  if (Clock *clock = step.cluster.clock)
+    clock->noteGlobal(extent.size);
   return {reinterpret_cast<std::byte *>(address)}; // NOLINT(*-int-to-ptr)
 }
 

@@ -1,5 +1,6 @@
 //===- Scheduler.cpp - Interleaves lanes, warps and events ----------------===//
 
+#include "Clock/Clock.h"
 #include "Machine/Report.h"
 #include "Machine/Step.h"
 
@@ -27,6 +28,7 @@ private:
   enum class Outcome : uint8_t { Continues, Pauses, Ends };
 
   Warp *pickWarp();
+  Warp *pickEarliestWarp();
   void runEvent();
   void runTurn(Warp &warp);
   Outcome runInstruction(Warp &warp, Path &path);
@@ -224,7 +226,8 @@ Scheduler::Outcome Scheduler::finishInstruction(Warp &warp, Path &path,
     path.polls.clear();
     idleInstructions = 0;
   }
-  return effect > Effect::Trap && cluster.random(stickiness) == 0
+  return effect > Effect::Trap &&
+                 (cluster.clock || cluster.random(stickiness) == 0)
              ? Outcome::Pauses
              : Outcome::Continues;
 }
@@ -236,6 +239,8 @@ Scheduler::Outcome Scheduler::runInstruction(Warp &warp, Path &path) {
       return Outcome::Ends;
   }
   const Instruction &instruction = code[path.pc];
+  if (cluster.clock && cluster.clock->holdsBack(warp, instruction))
+    return Outcome::Pauses;
   LaneMask active = path.lanes;
   current = {path.pc, warp.index, active};
   if (instruction.guard)
@@ -256,6 +261,8 @@ Scheduler::Outcome Scheduler::runInstruction(Warp &warp, Path &path) {
   if (!warp.registerStates.empty())
     trackRegisters(step);
   instruction.run(step);
+  if (cluster.clock)
+    cluster.clock->account(step);
   if (cluster.grid.traceFile)
     trace(/*completes=*/false, step.traced);
   if (instruction.effect > Effect::Compute)
@@ -273,6 +280,8 @@ void Scheduler::runTurn(Warp &warp) {
   if (std::unique_ptr<Wait> wait = std::move(path.wait)) {
     Step step(warp, path.pc, wait->lanes, &path);
     current = step.site();
+    if (cluster.clock)
+      cluster.clock->resume(step);
     if (wait->finish)
       wait->finish(step);
     outcome = finishInstruction(warp, path, step);
@@ -290,7 +299,26 @@ void Scheduler::runTurn(Warp &warp) {
     abandonJoin(warp);
 }
 
+/// Moves time on to the next warp that can run, unless an event comes first.
+Warp *Scheduler::pickEarliestWarp() {
+  Warp *earliest = nullptr;
+  uint64_t time =
+      cluster.events.empty() ? UINT64_MAX : cluster.events.front().due;
+  for (Warp *warp : cluster.warps)
+    if (cluster.clock->readyAt(*warp) < time &&
+        llvm::any_of(warp->paths, canRun)) {
+      earliest = warp;
+      time = cluster.clock->readyAt(*warp);
+    }
+  if (earliest)
+    cluster.now = std::max(cluster.now, time);
+  return earliest;
+}
+
 Warp *Scheduler::pickWarp() {
+  if (cluster.clock)
+    return pickEarliestWarp();
+  ++cluster.now;
   size_t count = cluster.warps.size();
   for (size_t i = 0, index = cluster.random(count); i < count; ++i) {
     if (llvm::any_of(cluster.warps[index]->paths, canRun))
@@ -333,7 +361,6 @@ void Scheduler::run() {
         runEvent();
       } else if (Warp *warp = pickWarp()) {
         runTurn(*warp);
-        ++cluster.now;
       } else if (hasEvent) {
         runEvent();
       } else if (llvm::none_of(cluster.warps, [](Warp *stuck) {
@@ -358,6 +385,14 @@ void Scheduler::run() {
     fault(Fault::Uninitialized, "{}", cluster.undefinedOutput);
 }
 
-void runCluster(Cluster &cluster) { Scheduler(cluster).run(); }
+void runCluster(Cluster &cluster) {
+  std::optional<Clock> clock;
+  if (cluster.grid.profile)
+    cluster.clock = &clock.emplace(cluster, *cluster.grid.profile);
+  Scheduler(cluster).run();
+  if (clock)
+    clock->finish();
+  cluster.clock = nullptr;
+}
 
 } // namespace attn::emulator

@@ -2,6 +2,7 @@
 
 #include "Machine/State.h"
 
+#include "Clock/Clock.h"
 #include "Machine/Memory.h"
 #include "Machine/Step.h"
 
@@ -150,9 +151,17 @@ uint64_t Cluster::post(const Step &step, llvm::unique_function<void()> happen,
                        uint64_t earliest) {
   // From at once to later than every warp can wait.
   uint64_t due = std::max(earliest, now + random(1U << 4 * random(4)));
-  events.push_back({due, eventCount++, step.site(), std::move(happen)});
-  std::push_heap(events.begin(), events.end());
+  Event event{due, eventCount++, step.site(), std::move(happen)};
+  if (clock)
+    clock->posted.push_back(std::move(event));
+  else
+    schedule(std::move(event));
   return due;
+}
+
+void Cluster::schedule(Event event) {
+  events.push_back(std::move(event));
+  std::push_heap(events.begin(), events.end());
 }
 
 } // namespace attn::emulator

@@ -16,6 +16,8 @@
 
 namespace attn::emulator {
 
+class Clock;
+class Profile;
 struct Cluster;
 
 /// What the clusters of one launch share.
@@ -43,6 +45,7 @@ struct Grid {
   std::atomic<uint64_t> nextCluster = 0;
   std::mutex atomics;
   std::unique_ptr<TraceFile> traceFile;
+  Profile *profile = nullptr;
 
   /// The position in the grid of a cluster's CTA.
   Dim3 ctaId(uint64_t cluster, unsigned rank) const;
@@ -256,6 +259,7 @@ struct Cluster {
   /// than `earliest`, which it returns.
   uint64_t post(const Step &step, llvm::unique_function<void()> happen,
                 uint64_t earliest = 0);
+  void schedule(Event event);
 
   Grid &grid;
   const uint64_t index;
@@ -267,7 +271,9 @@ struct Cluster {
   /// of global memory.
   std::map<uint32_t, Knowledge> flags;
 
-  /// Counts the turns that warps have had.
+  /// If set, it takes the place of the seed in ordering warps and events.
+  Clock *clock = nullptr;
+  /// The clock's cycles, or else the turns that warps have had.
   uint64_t now = 0;
   std::vector<Event> events;
   const Buffer *lastBuffer = nullptr;

@@ -1,0 +1,337 @@
+//===- Clock.cpp - A model of when each instruction runs ------------------===//
+
+#include "Clock/Clock.h"
+
+#include "Machine/Memory.h"
+#include "Machine/Report.h"
+
+#include <cmath>
+
+namespace attn::emulator {
+
+constexpr float stretchCycles = 8;
+constexpr size_t maxSlices = 1 << 18;
+constexpr unsigned banks = 32;
+
+Calendar::Span Calendar::book(double earliest, double cycles) {
+  total += cycles;
+  std::optional<double> begin;
+  double end = earliest;
+  for (auto index = size_t(earliest / stretchCycles); cycles > 0; ++index) {
+    if (index >= taken.size())
+      taken.resize(2 * index + 1);
+    double room = stretchCycles - taken[index];
+    if (room < 1e-3)
+      continue;
+    double from = std::max(earliest, double(index + 1) * stretchCycles - room);
+    double part = std::min(room, cycles);
+    begin = begin.value_or(from);
+    end = from + part;
+    taken[index] += float(part);
+    cycles -= part;
+  }
+  return {begin.value_or(earliest), end};
+}
+
+Clock::Clock(Cluster &cluster, Profile &profile)
+    : cluster(cluster), profile(profile), chip(profile.chip),
+      warps(cluster.warps.size()), sms(cluster.ctas.size()) {
+  for (WarpTime &time : warps)
+    time.slotReady.resize(cluster.grid.kernel.slotCount);
+}
+
+Calendar &Clock::unit(const Cta &cta, Resource resource, unsigned quarter) {
+  return sms[cta.rank].units[static_cast<unsigned>(resource)]
+                            [resource <= Resource::TensorMemory ? quarter : 0];
+}
+
+uint64_t Clock::readyAt(const Warp &warp) const {
+  return uint64_t(warps[warp.index].ordered);
+}
+
+double Clock::inputsReady(const Warp &warp,
+                          const Instruction &instruction) const {
+  double ready = 0;
+  for (SlotUse use : instruction.slots)
+    if (!use.written || instruction.effect == Effect::WarpgroupMma)
+      ready = std::max(ready, warps[warp.index].slotReady[use.index]);
+  return ready;
+}
+
+bool Clock::holdsBack(const Warp &warp, const Instruction &instruction) {
+  if (instruction.effect <= Effect::Branch)
+    return false;
+  WarpTime &time = warps[warp.index];
+  time.ordered =
+      std::max({time.ordered, time.lastIssue, inputsReady(warp, instruction)});
+  return readyAt(warp) > cluster.now;
+}
+
+void Clock::noteShared(const Cta &cta, uint32_t offset, uint32_t size) {
+  sms[cta.rank].sharedBytes += size;
+  for (uint32_t word = offset / 4;
+       word * 4 < offset + size && sharedWords.size() < sharedWords.capacity();
+       ++word)
+    sharedWords.push_back(word);
+}
+
+double Clock::bookThreadAccess(const Step &step, double start) {
+  llvm::sort(sharedWords);
+  std::array<unsigned, banks> words = {};
+  for (uint32_t word :
+       llvm::make_range(sharedWords.begin(), llvm::unique(sharedWords)))
+    ++words[word % banks];
+  double done = unit(step.cta, Resource::SharedMemory)
+                    .book(start, *llvm::max_element(words))
+                    .end +
+                chip.sharedLatency;
+  if (globalBytes == 0)
+    return done;
+  return unit(step.cta, Resource::L2)
+             .book(done, globalBytes / chip.l2Bytes)
+             .end +
+         chip.globalLatency;
+}
+
+static bool hasUniformOperands(const Step &step) {
+  return llvm::all_of(step.instruction.slots, [&](SlotUse use) {
+    const Lanes<uint32_t> &values = step.warp.slots[use.index].values;
+    for (unsigned lane : SetBits(step.lanes))
+      if (values[lane] != values[firstLane(step.lanes)])
+        return false;
+    return true;
+  });
+}
+
+double Clock::bookBulkCopy(const Step &step, double start) {
+  // A store is done for its warp once it has read shared memory.
+  bool loads = !posted.empty();
+  // CUTLASS has a whole warp issue one store, which is one machine instruction.
+  double share =
+      !loads && hasUniformOperands(step) ? 1.0 / std::popcount(step.lanes) : 1;
+  Calendar::Span span = unit(step.cta, Resource::L2)
+                            .book(start, share * globalBytes / chip.l2Bytes);
+  double latency = loads ? chip.bulkLatency : chip.sharedLatency;
+  double done = span.end + latency;
+  for (const Cta &cta : cluster.ctas) {
+    // The bytes trickle through at the rate of L2.
+    double cycles = share * sms[cta.rank].sharedBytes / chip.sharedBytes;
+    for (double moved = 0; moved < cycles; ++moved) {
+      double due = std::lerp(span.begin, span.end, moved / cycles) + latency;
+      done = std::max(done, unit(cta, Resource::SharedMemory).book(due, 1).end);
+    }
+  }
+  double &last = sms[step.cta.rank].lastCopySliceEnd;
+  if (done > last)
+    addSlice({step.cta.rank, Slice::copies, std::max(start, last), done,
+              text("{}, PTX line {}", loads ? "load" : "store",
+                   step.instruction.line)});
+  last = std::max(last, done);
+  return done;
+}
+
+double Clock::bookMma(const Cta &cta, double start, double cycles,
+                      double useful) {
+  Sm &sm = sms[cta.rank];
+  double begin = std::max(start, sm.tensorCoreFree);
+  double readCycles = sm.sharedBytes / chip.sharedBytes;
+  // Operands are fetched while the MMA before still runs.
+  double read = unit(cta, Resource::SharedMemory)
+                    .book(std::max(start, begin - cycles), readCycles)
+                    .end;
+  sm.tensorCoreFree = std::max(begin + cycles, read);
+  unit(cta, Resource::TensorCore).book(begin, cycles);
+  totals.usefulMma += useful;
+  if (sm.lastMmaSlice < slices.size() && slices[sm.lastMmaSlice].end == begin)
+    slices[sm.lastMmaSlice].end = sm.tensorCoreFree;
+  else if (addSlice(
+               {cta.rank, Slice::tensorCore, begin, sm.tensorCoreFree, "MMA"}))
+    sm.lastMmaSlice = slices.size() - 1;
+  return sm.tensorCoreFree + chip.mmaLatency;
+}
+
+double Clock::bookTensorMma(const Step &step, const Cost &cost, double start) {
+  unsigned group = cluster.grid.kernel.ctaGroup;
+  uint64_t descriptor = step.traced[2];
+  double rows = 16.0 * double(descriptor >> 24 & 31) / group;
+  double columns = 8.0 * double(descriptor >> 17 & 63);
+  double perRow = 2 * 16 * columns / chip.flopsPerCycle;
+  // 64 rows in one CTA leave half of the lanes idle, unless weights stay put.
+  bool isPadded = group == 1 && !step.instruction.opcode.contains(".ws");
+  double done = 0;
+  for (unsigned member = 0; member < group; ++member)
+    done = std::max(done,
+                    bookMma(cluster.ctas[step.cta.rank ^ member], start,
+                            perRow * (isPadded ? 128 : rows), perRow * rows));
+  return done + cost.latency;
+}
+
+double Clock::bookWork(const Step &step, const Cost &cost, double start) {
+  WarpTime &time = warps[step.warp.index];
+  double &drained = time.drained[static_cast<unsigned>(cost.queue)];
+  Groups &groups = time.groups[static_cast<unsigned>(cost.queue)];
+  auto enqueue = [&](double done) {
+    drained = std::max(drained, done);
+    return done;
+  };
+  switch (cost.timing) {
+  case Timing::Memory: {
+    double done = bookThreadAccess(step, start);
+    if (step.instruction.effect == Effect::Store && globalBytes == 0)
+      time.lastStore = std::max(time.lastStore, done);
+    return done;
+  }
+  case Timing::Fence:
+    time.ordered = std::max(time.ordered, time.lastStore);
+    return start;
+  case Timing::BulkCopy: {
+    double done = bookBulkCopy(step, start);
+    return posted.empty() ? enqueue(done) : done;
+  }
+  case Timing::ThreadCopy:
+    return enqueue(bookThreadAccess(step, start));
+  case Timing::WarpMma:
+    totals.usefulMma += 2.0 * 16 * 8 * 16 / chip.flopsPerCycle;
+    return start + cost.latency;
+  case Timing::Wgmma:
+    if (!step.path->wait) {
+      double done = bookMma(step.cta, start, cost.cycles, cost.cycles);
+      for (unsigned i = 0; i < warpsPerGroup; ++i)
+        warps[step.warp.index - step.warp.quarter() + i].drained[0] = done;
+    }
+    return 0;
+  case Timing::TensorMma:
+    return enqueue(bookTensorMma(step, cost, start));
+  case Timing::TensorLoad:
+  case Timing::TensorStore:
+    return enqueue(unit(step.cta, cost.resource, step.warp.quarter())
+                       .book(start, cost.cycles)
+                       .end +
+                   cost.latency);
+  case Timing::SignalQueue:
+    return std::max(start + chip.barrierLatency, drained);
+  case Timing::CommitQueue:
+    groups.commit(Tick(drained));
+    return start;
+  case Timing::WaitForGroups:
+  case Timing::WaitForQueue:
+    stall(step.warp,
+          cost.timing == Timing::WaitForQueue ? drained
+                                              : groups.retire(step.traced[0]),
+          step.instruction.opcode.split(".sync").first.str());
+    return start;
+  case Timing::Branch:
+  case Timing::Wait:
+    time.ordered = time.arithmetic =
+        start +
+        (cost.timing == Timing::Branch || !step.path->wait ? cost.latency : 0);
+    return time.ordered;
+  default:
+    return start + cost.latency;
+  }
+}
+
+static std::string nameWait(const Step &step) {
+  const Grid &grid = step.cluster.grid;
+  StringRef opcode = step.instruction.opcode;
+  if (step.instruction.effect == Effect::Poll) {
+    uint32_t offset = sharedOffset(step.traced[0]);
+    std::string name = nameShared(grid, offset);
+    // The stages of a ring count as one barrier.
+    return name.empty() ? text("the mbarrier at dynamic byte {}",
+                               offset - grid.dynamicShared)
+                        : StringRef(name).rsplit('+').first.str();
+  }
+  if (opcode.starts_with("bar") && !opcode.contains("cluster"))
+    return text("named barrier {}", step.traced[0]);
+  if (step.instruction.effect == Effect::WarpgroupMma)
+    return "the rest of its warpgroup";
+  return opcode.split(".sync").first.str();
+}
+
+void Clock::account(const Step &step) {
+  const Cost &cost = profile.costs[step.pc];
+  WarpTime &time = warps[step.warp.index];
+  unsigned quarter = step.warp.quarter();
+  double done = inputsReady(step.warp, step.instruction);
+  if (cost.timing != Timing::Free) {
+    bool isArithmetic =
+        cost.timing == Timing::Arithmetic || cost.timing == Timing::WarpMma;
+    bool floats = isArithmetic || cost.timing == Timing::Memory;
+    double start =
+        std::max(done, floats ? time.arithmetic
+                              : std::max(time.ordered, time.lastIssue));
+    if (isArithmetic)
+      start =
+          unit(step.cta, cost.resource, quarter).book(start, cost.cycles).begin;
+    Calendar::Span issue =
+        unit(step.cta, Resource::Issue, quarter).book(start, cost.issues);
+    time.lastIssue = std::max(time.lastIssue, issue.end);
+    if (!floats)
+      time.ordered = issue.end;
+    done = bookWork(step, cost, issue.begin);
+  }
+  for (SlotUse use : step.instruction.slots)
+    if (use.written)
+      time.slotReady[use.index] = done;
+  for (Event &event : posted) {
+    event.due = uint64_t(done);
+    cluster.schedule(std::move(event));
+  }
+  posted.clear();
+  if (step.path->wait)
+    time.waitsFor = nameWait(step);
+  globalBytes = 0;
+  sharedWords.clear();
+  for (Sm &sm : sms)
+    sm.sharedBytes = 0;
+}
+
+void Clock::resume(const Step &step) {
+  const Cost &cost = profile.costs[step.pc];
+  WarpTime &time = warps[step.warp.index];
+  stall(step.warp, double(cluster.now), time.waitsFor);
+  // A poll pays when it runs again.
+  if (cost.timing == Timing::Wait && step.instruction.effect != Effect::Poll)
+    time.ordered = time.arithmetic = time.ordered + cost.latency;
+}
+
+static std::string nameRole(const Warp &warp) {
+  StringRef role = roleOf(warp.cta.cluster.grid.launch, warp.number);
+  return role.empty() ? text("warp {}", warp.number) : text("'{}'", role);
+}
+
+void Clock::stall(const Warp &warp, double until, const std::string &cause) {
+  WarpTime &time = warps[warp.index];
+  if (until > time.ordered) {
+    totals.waits[nameRole(warp)][cause] += until - time.ordered;
+    addSlice({warp.cta.rank, warp.number, time.ordered, until, cause});
+    time.ordered = until;
+  }
+  time.arithmetic = time.ordered;
+}
+
+bool Clock::addSlice(Slice slice) {
+  if (cluster.index != 0 || slices.size() == maxSlices)
+    return false;
+  slices.push_back(std::move(slice));
+  return true;
+}
+
+void Clock::finish() {
+  double cycles = 1;
+  for (const WarpTime &time : warps)
+    cycles = std::max(cycles, time.ordered);
+  for (const Sm &sm : sms) {
+    totals.cycles += cycles;
+    for (auto [busy, quarters] : llvm::zip(totals.busy, sm.units))
+      busy += llvm::max_element(quarters, [](const auto &a, const auto &b) {
+                return a.busy() < b.busy();
+              })->busy();
+  }
+  for (const Warp *warp : cluster.warps)
+    totals.warpCycles[nameRole(*warp)] += cycles;
+  profile.add(totals, cycles, std::move(slices));
+}
+
+} // namespace attn::emulator

@@ -1,0 +1,101 @@
+//===- Costs.h - What each instruction costs on each chip -------*- C++ -*-===//
+
+#ifndef ATTN_EMULATOR_CLOCK_COSTS_H
+#define ATTN_EMULATOR_CLOCK_COSTS_H
+
+#include "Ptx/Module.h"
+
+namespace attn::emulator {
+
+/// Units up to `TensorMemory` exist once in each quarter of an SM.
+enum class Resource : uint8_t {
+  Issue,
+  Fma,
+  Alu,
+  Mufu,
+  TensorMemory,
+  SharedMemory,
+  L2,
+  TensorCore,
+};
+
+constexpr unsigned resourceCount = 8;
+
+const char *nameOf(Resource resource);
+
+/// In cycles, and in bytes a cycle. docs/emulator.md gives the sources.
+struct Chip {
+  /// The chip that `.target` names.
+  static Chip of(StringRef target);
+
+  const char *name = "H100";
+  /// For inputs of 16 bits.
+  double flopsPerCycle = 4096;
+  double mufuCycles = 8;
+  double sharedBytes = 128;
+  /// One SM's share while all of them are loading.
+  double l2Bytes = 32;
+  double tensorLoadBytes = 40;
+  double tensorStoreBytes = 100;
+
+  double aluLatency = 5;
+  double mufuLatency = 20;
+  double branchLatency = 8;
+  double sharedLatency = 28;
+  double globalLatency = 500;
+  double bulkLatency = 700;
+  double barrierLatency = 24;
+  double tensorMemoryLatency = 32;
+  /// From the end of an MMA's turn on the tensor core to its result.
+  double mmaLatency = 64;
+  double pairLatency = 34;
+};
+
+/// What the clock does with an instruction, beyond issuing it.
+enum class Timing : uint8_t {
+  /// The assembler folds it away.
+  Free,
+  Arithmetic,
+  Branch,
+  Memory,
+  /// Follows all that came before, and holds up no arithmetic.
+  Signal,
+  /// Follows all that came before, and holds up all that comes after.
+  Wait,
+  /// Waits for the warp's stores.
+  Fence,
+  BulkCopy,
+  ThreadCopy,
+  WarpMma,
+  Wgmma,
+  TensorMma,
+  TensorLoad,
+  TensorStore,
+  /// Signals a barrier when a queue has drained.
+  SignalQueue,
+  CommitQueue,
+  WaitForGroups,
+  WaitForQueue,
+};
+
+/// The asynchronous work that a warp can commit or wait for.
+enum class Queue : uint8_t { Mma, Bulk, Copy, TensorLoad, TensorStore };
+
+constexpr unsigned queueCount = 5;
+
+struct Cost {
+  static Cost of(const Instruction &instruction, const Chip &chip);
+
+  Timing timing = Timing::Arithmetic;
+  Resource resource = Resource::Alu;
+  /// How long it occupies `resource`.
+  double cycles = 0;
+  double latency = 0;
+  /// The machine instructions that it becomes.
+  double issues = 1;
+  Queue queue = Queue::Mma;
+};
+
+} // namespace attn::emulator
+
+#endif // ATTN_EMULATOR_CLOCK_COSTS_H
