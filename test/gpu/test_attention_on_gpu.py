@@ -7,6 +7,7 @@ import pytest
 from ml_dtypes import float8_e4m3fn as e4m3
 
 import attn_mlir
+from api.test_compile import test_a_compiled_gemm  # noqa: F401
 from api.test_tracing import (  # noqa: F401
     test_aux_is_never_read_out_of_bounds,
     test_every_kind_of_aux,
