@@ -5,4 +5,4 @@ attn_library(AttnTarget
   PlanValues.cpp
   Ptx.cpp
   Report.cpp
-  LINK AttnDialect)
+  LINK AttnAnalysis)

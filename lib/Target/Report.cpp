@@ -204,6 +204,26 @@ static void writeGraph(raw_ostream &out, KernelOp kernel) {
   out << "</svg></div>\n";
 }
 
+static void writeVerdict(raw_ostream &out,
+                         const std::optional<ProtocolReport> &protocol) {
+  out << formatv("<h3>Protocol: {0}</h3>\n",
+                 protocol ? stringifyVerdict(protocol->verdict)
+                          : "not checked");
+  if (!protocol)
+    return;
+  if (protocol->verdict == Verdict::Proved) {
+    out << formatv("<p>For any sizes, no role hangs, and none races on shared "
+                   "or tensor memory ({0} states). docs/protocol.md lists what "
+                   "the proof assumes.\n",
+                   protocol->states);
+    return;
+  }
+  SmallVector<std::string> sentences{protocol->finding.message};
+  for (const ProtocolFinding &note : protocol->finding.notes)
+    sentences.push_back(note.message);
+  writeList(out, sentences);
+}
+
 static void writeKernel(raw_ostream &out, const KernelReport &report) {
   KernelOp kernel = report.kernel;
   WarpPlan warps(kernel);
@@ -212,8 +232,7 @@ static void writeKernel(raw_ostream &out, const KernelReport &report) {
                  escape(kernel.getSymName()),
                  stringifyTarget(*kernel.getTarget()), warps.threads(),
                  kernel.getCluster(), kernel.getPair() ? ", in pairs" : "");
-  out << "<h3>Protocol</h3>\n";
-  writeList(out, report.verdict);
+  writeVerdict(out, report.protocol);
   writeGraph(out, kernel);
   writeMap(out, storage, /*tmem=*/false);
   if (storage.tmemColumns)

@@ -222,7 +222,9 @@ LogicalResult Compilation::generateCode(ModuleOp module) {
 void Compilation::provideReport() {
   SmallVector<KernelReport> kernels;
   for (auto [number, kernel] : llvm::enumerate(expanded->getOps<KernelOp>())) {
-    kernels.push_back({kernel, {}});
+    kernels.push_back({kernel, options.skipProtocolCheck
+                                   ? std::nullopt
+                                   : std::optional(checkProtocol(kernel))});
     if (number < usage.size())
       kernels.back().usage = usage[number];
   }

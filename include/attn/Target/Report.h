@@ -3,7 +3,7 @@
 #ifndef ATTN_TARGET_REPORT_H
 #define ATTN_TARGET_REPORT_H
 
-#include "attn/Dialect/IR/Attn.h"
+#include "attn/Analysis/Protocol.h"
 #include "attn/Target/Target.h"
 
 namespace mlir::attn {
@@ -11,8 +11,8 @@ namespace mlir::attn {
 struct KernelReport {
   /// As it was before it was lowered. Its storage fits.
   KernelOp kernel;
-  /// What the protocol checker found, a sentence at a time.
-  SmallVector<std::string> verdict;
+  /// Absent if the check was skipped.
+  std::optional<ProtocolReport> protocol;
   /// Absent if the kernel was not assembled.
   std::optional<KernelUsage> usage;
 };

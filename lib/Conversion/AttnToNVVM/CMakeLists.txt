@@ -10,6 +10,7 @@ attn_library(AttnToNVVM
   Scatter.cpp
   SharedMemory.cpp
   SmemConvert.cpp
+  Staging.cpp
   TensorMemory.cpp
   Tiles.cpp
   Tma.cpp

@@ -43,6 +43,7 @@ void KernelLowering::lower(Operation *op) {
             TileConcatOp, TileMaskOp, TileAnyOp, TileMapOp, TileScatterOp>(own)
       .Case<SmemRegionOp, StageOp, SliceOp, ViewOp, TileLoadOp, TileStoreOp,
             SmemConvertOp>(own)
+      .Case<FetchOp, DepositOp, LdMatrixOp, MmaSyncOp>(own)
       .Case<TmemTileOp, TmemLoadOp, TmemStoreOp, TmemWaitOp>(own)
       .Case<BarrierOp, BarrierArriveOp, BarrierExpectOp, BarrierWaitOp,
             NamedBarrierArriveOp, NamedBarrierSyncOp, SyncOp, ProxyFenceOp,

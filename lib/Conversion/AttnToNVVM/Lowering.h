@@ -213,6 +213,12 @@ private:
   void widen(SmemConvertOp op);
   void transpose(SmemConvertOp op);
 
+  // Staging.cpp
+  void lower(FetchOp op);
+  void lower(DepositOp op);
+  void lower(LdMatrixOp op);
+  void lower(MmaSyncOp op);
+
   // TensorMemory.cpp
   void lower(TmemTileOp op);
   void lower(TmemLoadOp op);

@@ -41,8 +41,12 @@ void KernelLowering::lower(ElectOp op) { values[op] = {isElected().value()}; }
 
 void KernelLowering::lower(InlinePtxOp op) {
   Value result = op.getResult();
-  Value lowered = ptx::run(op.getText(), result ? result.getType() : Type(),
-                           parts(op->getOperands()));
+  Values inputs = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return isa<MemRefType>(operand.getType()) ? arrays[operand].address
+                                              : scalar(operand).value();
+  });
+  Value lowered =
+      ptx::run(op.getText(), result ? result.getType() : Type(), inputs);
   if (result)
     values[result] = {lowered};
 }

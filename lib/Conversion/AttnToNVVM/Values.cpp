@@ -35,6 +35,10 @@ bool isPaired(Type type) {
 SmallVector<Type> getThreadTypes(Type type) {
   if (auto future = dyn_cast<FutureType>(type))
     type = future.getTileType();
+  if (auto staged = dyn_cast<StagedType>(type))
+    return SmallVector<Type>(staged.getWords(), builder().getI32Type());
+  if (auto fragments = dyn_cast<FragmentsType>(type))
+    return SmallVector<Type>(fragments.getWords(), builder().getI32Type());
   auto tile = dyn_cast<RankedTensorType>(type);
   if (!tile)
     return {getScalarType(type)};

@@ -1,0 +1,166 @@
+//===- Staging.cpp - Operands that threads move, and mma.sync -------------===//
+
+#include "Lowering.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::lowering;
+
+constexpr int64_t kVectorWords = kVectorBytes / 4;
+/// The sides of what one `ldmatrix.x4` reads, and M and K of an `mma.sync`.
+constexpr int64_t kBlock = 16;
+
+namespace {
+/// Which vectors of a staged tile a thread holds: one in every `rowStep` rows.
+struct StagedShare {
+  StagedShare(StagedType type, const Expr &thread)
+      : vectorColumns(kVectorBytes / getBytes(type.getElementType())),
+        rowStep(kWarpgroupThreads * vectorColumns / type.getColumns()),
+        row(thread / (type.getColumns() / vectorColumns)),
+        column(thread % (type.getColumns() / vectorColumns) * vectorColumns) {}
+
+  int64_t vectorColumns;
+  int64_t rowStep;
+  Expr row;
+  Expr column;
+};
+} // namespace
+
+/// The address of the linear offset `own + fixed` in a tile with any swizzle.
+/// Whole periods of `fixed` bypass the swizzle, and so become immediates.
+static Value locate(const SmemLayout &layout, const Expr &tile, const Expr &own,
+                    int64_t fixed) {
+  XorSwizzle permutation = layout.permutation;
+  int64_t rest =
+      fixed % (layout.swizzle ? layout.alignment() : permutation.period());
+  Expr offset = own + rest;
+  offset = offset ^ (offset >> permutation.shift & permutation.mask());
+  return pointer(swizzle(layout, tile + offset) + (fixed - rest),
+                 Space::Shared);
+}
+
+static Expr isBelow(const Expr &index, const Expr &size) {
+  return builder().createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult,
+                                               i32(index), i32(size));
+}
+
+static Value loadOrZero(const Expr &condition, Type type, Value address,
+                        unsigned alignment) {
+  auto yield = [](Value value) { emit<scf::YieldOp>(value); };
+  OpBuilder::InsertionGuard guard(builder());
+  auto branch = emit<scf::IfOp>(type, condition.value(), /*withElse=*/true);
+  builder().setInsertionPointToEnd(branch.thenBlock());
+  yield(emit<LLVM::LoadOp>(type, address, alignment));
+  builder().setInsertionPointToEnd(branch.elseBlock());
+  yield(emit<LLVM::ZeroOp>(type));
+  return branch.getResult(0);
+}
+
+void KernelLowering::lower(FetchOp op) {
+  StagedShare share(op.getType(), position.warp * kWarpThreads + lane);
+  SmallVector<Expr> sizes = arrays[op.getMemory()].sizes;
+  auto first = llvm::to_vector_of<Expr>(parts(op.getIndices()));
+  first.end()[-2] = first.end()[-2] + share.row;
+  first.back() = first.back() + share.column;
+  auto load = [&](int64_t row, int64_t column, Type type, int64_t bytes) {
+    SmallVector<Expr> indices = first;
+    indices.end()[-2] = indices.end()[-2] + row;
+    indices.back() = indices.back() + column;
+    Expr inside = true;
+    for (auto [index, size] : llvm::zip_equal(indices, sizes))
+      inside = inside & isBelow(index, size);
+    return loadOrZero(inside, type, getElementAddress(op.getMemory(), indices),
+                      bytes);
+  };
+
+  Type vectorType = VectorType::get(kVectorWords, builder().getI32Type());
+  int64_t elementBytes = getBytes(op.getType().getElementType());
+  Type bits = builder().getIntegerType(8 * elementBytes);
+  Values words;
+  for (int64_t row = 0; row < op.getType().getRows(); row += share.rowStep) {
+    auto loadElement = [&](int64_t column) {
+      return load(row, column, bits, elementBytes);
+    };
+    Value vector = op.getUnaligned()
+                       ? pack(llvm::map_to_vector(
+                             llvm::seq(share.vectorColumns), loadElement))
+                       : load(row, 0, vectorType, kVectorBytes);
+    llvm::append_range(words, unpack(bitcast(vector, vectorType)));
+  }
+  values[op] = std::move(words);
+}
+
+void KernelLowering::lower(DepositOp op) {
+  StagedShare share(op.getValue().getType(),
+                    position.warp * kWarpThreads + lane);
+  SmemLayout layout = op.getDestination().getType().getLayout();
+  Expr own = getLinearOffset(layout, share.row, share.column);
+  ArrayRef<Value> words = parts(op.getValue());
+  for (int64_t row = 0; row < layout.rows; row += share.rowStep) {
+    emit<LLVM::StoreOp>(pack(words.take_front(kVectorWords)),
+                        locate(layout, scalar(op.getDestination()), own,
+                               layout.linearOffset(row, 0)),
+                        kVectorBytes);
+    words = words.drop_front(kVectorWords);
+  }
+}
+
+// Each 16x16 block is four matrices of 8x8, and eight lanes point at the rows
+// of each. mma.sync wants A's with M changing first, and B's with K.
+void KernelLowering::lower(LdMatrixOp op) {
+  SmemLayout layout = op.getSource().getType().getLayout();
+  bool kMajor = op.isKMajor();
+  Expr fast = lane / 8 % 2 * 8, slow = lane / 16 * 8;
+  Expr ownSide = op.isA() ? position.warp * kBlock + fast : slow;
+  Expr ownK = scalar(op.getK()) + (op.isA() ? slow : fast);
+  int64_t sideStep = op.isA() ? kWarpgroupWarps * kBlock : kBlock;
+
+  Values words;
+  for (int64_t side = 0; side < (kMajor ? layout.rows : layout.columns);
+       side += sideStep)
+    for (int64_t k = 0; k < op.getDepth(); k += kBlock) {
+      Expr row = (kMajor ? ownSide : ownK) + lane % 8;
+      Expr column = kMajor ? ownK + k : ownSide + side;
+      Value address = locate(layout, scalar(op.getSource()),
+                             getLinearOffset(layout, row, column),
+                             layout.linearOffset(kMajor ? side : k, 0));
+      llvm::append_range(words, loadMatrices(address, 4, !kMajor));
+    }
+  if (op.isA())
+    setWords(op, words);
+  else
+    values[op] = std::move(words);
+}
+
+void KernelLowering::lower(MmaSyncOp op) {
+  FragmentsType type = op.getB().getType();
+  bool isF16 = type.getElementType().isF16();
+  NVVM::MMATypes format = isF16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+  // NVVM takes pairs of f16 as vectors, but pairs of bf16 as words.
+  Type pair = isF16 ? Type(VectorType::get(2, type.getElementType()))
+                    : builder().getI32Type();
+  auto asPairs = [&](ValueRange words) {
+    return llvm::map_to_vector(words,
+                               [&](Value word) { return bitcast(word, pair); });
+  };
+  Values a = asPairs(words(op.getA())), b = asPairs(parts(op.getB()));
+  Values sums(parts(op.getAccumulator()));
+  Type result = LLVM::LLVMStructType::getLiteral(
+      builder().getContext(), SmallVector<Type>(4, builder().getF32Type()));
+
+  int64_t steps = type.getRows() / kBlock, groups = type.getColumns() / 8;
+  for (int64_t step = 0; step < steps; ++step)
+    for (int64_t first = 0; first < std::ssize(sums); first += 4) {
+      int64_t band = first / 4 / groups, group = first / 4 % groups;
+      Value product = emit<NVVM::MmaOp>(
+          result, ArrayRef(a).slice((band * steps + step) * 4, 4),
+          ArrayRef(b).slice((group / 2 * steps + step) * 4 + group % 2 * 2, 2),
+          ArrayRef(sums).slice(first, 4), ArrayRef<int64_t>{kBlock, 8, kBlock},
+          /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,
+          std::array{format, format},
+          std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+      for (int64_t number : llvm::seq<int64_t>(4))
+        sums[first + number] = emit<LLVM::ExtractValueOp>(product, number);
+    }
+  values[op] = std::move(sums);
+}
