@@ -57,6 +57,8 @@ typedef struct AttnEmulation {
   size_t parameterCount;
   const AttnBuffer *buffers;
   size_t bufferCount;
+  /** May be null. Another thread sets it nonzero to make the call fail soon. */
+  const uint32_t *stop;
   uint64_t seed;
   /** In CTAs. */
   uint32_t grid[3];

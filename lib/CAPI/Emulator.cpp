@@ -44,6 +44,10 @@ AttnStatus attnEmulate(const AttnEmulation *emulation) {
                 .dynamicSharedBytes = emulation->dynamicSharedBytes,
                 .strict = emulation->strict != 0,
                 .seed = emulation->seed};
+  if (const uint32_t *stop = emulation->stop)
+    launch.shouldStop = [stop] {
+      return __atomic_load_n(stop, __ATOMIC_RELAXED) != 0;
+    };
   for (AttnBytes bytes :
        ArrayRef(emulation->parameters, emulation->parameterCount))
     launch.parameters.emplace_back(static_cast<const std::byte *>(bytes.data),

@@ -14,6 +14,7 @@ add_library(AttnEmulator STATIC
   Instructions/MatrixOperand.cpp
   Instructions/MbarrierOps.cpp
   Instructions/Move.cpp
+  Instructions/TensorMapOps.cpp
   Instructions/TensorMemory.cpp
   Instructions/TensorMma.cpp
   Instructions/ThreadCopy.cpp

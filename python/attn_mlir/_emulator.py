@@ -3,6 +3,7 @@
 import ctypes
 import operator
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -54,6 +55,7 @@ class _Emulation(ctypes.Structure):
         ("parameter_count", c_size_t),
         ("buffers", POINTER(_Buffer)),
         ("buffer_count", c_size_t),
+        ("stop", POINTER(c_uint32)),
         ("seed", c_uint64),
         ("grid", c_uint32 * 3),
         ("block", c_uint32 * 3),
@@ -188,6 +190,16 @@ def _parameter(name: str, value: object) -> bytes:
     )
 
 
+def _run(emulation: _Emulation) -> None:
+    """Uses another thread, so that this one can take a Ctrl-C."""
+    run = _native.function("attnEmulate", POINTER(_Emulation))
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(lambda: _native.check(run(emulation))).result()
+        finally:
+            emulation.stop[0] = 1
+
+
 def emulate(
     ptx: str,
     args: Sequence[Any],
@@ -233,6 +245,7 @@ def emulate(
         len(parameters),
         _array(_Buffer, buffers),
         len(buffers),
+        ctypes.pointer(c_uint32(0)),
         _unsigned("seed", seed, c_uint64),
         _dimensions("grid", grid),
         _dimensions("block", block),
@@ -240,4 +253,4 @@ def emulate(
         _unsigned("shared", shared),
         bool(strict),
     )
-    _native.check(_native.function("attnEmulate", POINTER(_Emulation))(emulation))
+    _run(emulation)

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -133,6 +134,8 @@ struct Launch {
   bool dependent = false;
   /// Host threads to spread clusters over; zero uses every core.
   uint32_t hostThreads = 0;
+  /// If set, those threads call it often, and give up once it returns true.
+  std::function<bool()> shouldStop;
 
   std::vector<RoleLabel> roles;
   std::vector<RegionLabel> regions;

@@ -321,7 +321,9 @@ bool Clock::addSlice(Slice slice) {
 void Clock::finish() {
   double cycles = 1;
   for (const WarpTime &time : warps)
-    cycles = std::max(cycles, time.ordered);
+    for (double ready :
+         llvm::concat<const double>(time.slotReady, ArrayRef(time.ordered)))
+      cycles = std::max(cycles, ready);
   for (const Sm &sm : sms) {
     totals.cycles += cycles;
     for (auto [busy, quarters] : llvm::zip(totals.busy, sm.units))

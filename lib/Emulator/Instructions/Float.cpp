@@ -95,19 +95,16 @@ static Handler vectorized(simd::FloatOp op, Modifiers modifiers, Value result,
   };
 }
 
-static double decodeElement(uint64_t bits, const Modifiers &modifiers) {
-  Format format = modifiers.type.format;
+static double decodeElement(uint64_t bits, Format format, bool flush) {
   bits &= lowBits(infoOf(format).width);
-  return decodeFloat(modifiers.flush ? flushSubnormal(bits, format) : bits,
-                     format);
+  return decodeFloat(flush ? flushSubnormal(bits, format) : bits, format);
 }
 
 // An f64 result, rounded in the same direction, narrows to the correctly
 // rounded result of these operations on any narrower type.
 static Handler elementwise(ScalarFunction function, Modifiers modifiers,
                            Value result, Values inputs) {
-  size_t count = inputs.size();
-  return mapWide(result, std::move(inputs), [=](Wide &out, const Wide *in) {
+  return mapWide(result, inputs, [=](Wide &out, const Wide *in) {
     Type type = modifiers.type;
     RoundingScope scope(modifiers.rounding);
     out = {};
@@ -116,8 +113,9 @@ static Handler elementwise(ScalarFunction function, Modifiers modifiers,
       for (unsigned lane = 0; lane < warpSize; ++lane) {
         std::array<double, 3> x = {NAN, NAN, NAN};
         bool anyNaN = false;
-        for (size_t i = 0; i < count; ++i) {
-          x[i] = decodeElement(in[i][lane] >> shift, modifiers);
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          x[i] = decodeElement(in[i][lane] >> shift, inputs[i].type.format,
+                               modifiers.flush);
           anyNaN |= std::isnan(x[i]);
         }
         double value =
@@ -147,15 +145,19 @@ Handler decodeFloatArithmetic(Decoder &decoder) {
 
   Value result = decoder.def(modifiers.type);
   Values inputs;
-  while (inputs.size() < operation.inputs)
-    inputs.push_back(decoder.use(modifiers.type));
+  // A second type is that of every input but the last.
+  bool isMixed = operation.inputs > 1 && decoder.peekType();
+  Type leading = isMixed ? takeFloatType(decoder) : modifiers.type;
+  while (inputs.size() + 1 < operation.inputs)
+    inputs.push_back(decoder.use(leading));
+  inputs.push_back(decoder.use(modifiers.type));
   if (isExtremum && !decoder.done()) {
     decoder.requireTarget({"sm_1"});
     inputs.push_back(decoder.use(modifiers.type));
   }
   if (modifiers.type.is(Format::F32) && modifiers.type.count == 2)
     decoder.requireTarget({"sm_1"});
-  if (operation.vector && modifiers.type.is(Format::F32) &&
+  if (operation.vector && !isMixed && modifiers.type.is(Format::F32) &&
       !modifiers.saturate && !modifiers.relu && !modifiers.keepNaN)
     return vectorized(*operation.vector, modifiers, result, std::move(inputs));
   return elementwise(operation.scalar, modifiers, result, std::move(inputs));
@@ -178,7 +180,7 @@ static Handler decodeTest(Decoder &decoder) {
   Modifiers modifiers{takeFloatType(decoder)};
   Value result = decoder.def(predicateType);
   return mapLanes(result, {decoder.use(modifiers.type)}, [=](uint64_t bits) {
-    double value = decodeElement(bits, modifiers);
+    double value = decodeElement(bits, modifiers.type.format, false);
     if (test == Finite || test == Infinite)
       return test == Finite ? std::isfinite(value) : std::isinf(value);
     return std::isnan(value) == (test == NotNumber);
@@ -214,8 +216,10 @@ LaneMask Comparison::apply(const Wide &a, const Wide &b, unsigned shift) const {
   if (modifiers.type.is(Format::F32) && !modifiers.flush)
     return compare([&](uint64_t bits) { return asFloat(bits >> shift); });
   if (modifiers.type.isFloat())
-    return compare(
-        [&](uint64_t bits) { return decodeElement(bits >> shift, modifiers); });
+    return compare([&](uint64_t bits) {
+      return decodeElement(bits >> shift, modifiers.type.format,
+                           modifiers.flush);
+    });
   uint64_t sign = uint64_t(modifiers.type.isSigned()) << 63;
   return compare([=](uint64_t bits) { return bits ^ sign; });
 }

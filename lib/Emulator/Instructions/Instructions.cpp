@@ -19,6 +19,7 @@ DecodeFunction findDecodeFunction(StringRef name) {
                           {"cvt", decodeConvert},
                           {"mbarrier", decodeMbarrier},
                           {"tcgen05", decodeTcgen05},
+                          {"tensormap", decodeTensorMap},
                           {"wgmma", decodeWgmma}};
     addBarrierInstructions(result);
     addCollectiveInstructions(result);

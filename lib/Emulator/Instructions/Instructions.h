@@ -28,6 +28,7 @@ Handler decodeFloatArithmetic(Decoder &decoder);
 Handler decodeMbarrier(Decoder &decoder);
 Handler decodeTcgen05(Decoder &decoder);
 Handler decodeTensorCommit(Decoder &decoder);
+Handler decodeTensorMap(Decoder &decoder);
 Handler decodeTensorMma(Decoder &decoder);
 Handler decodeThreadCopy(Decoder &decoder);
 Handler decodeWgmma(Decoder &decoder);

@@ -257,6 +257,16 @@ static Handler decodeBitMask(Decoder &decoder) {
   });
 }
 
+static Handler decodeExtend(Decoder &decoder) {
+  bool wraps = decoder.takeOne({"wrap", "clamp"}) == 0;
+  bool isSigned = decoder.takeOne({"u32", "s32"}) == 1;
+  return binary(decoder, b32Type, [=](Bits a, Bits width) -> Bits {
+    width = wraps ? width % 32 : std::min<Bits>(width, 32);
+    return isSigned && width != 0 ? llvm::SignExtend64(a, width)
+                                  : a & lowBits(width);
+  });
+}
+
 void addIntegerInstructions(DecodeTable &table) {
   table["add"] = table["sub"] = decodeAddSub;
   table["mul"] = table["mad"] = decodeMultiply;
@@ -273,6 +283,7 @@ void addIntegerInstructions(DecodeTable &table) {
   table["prmt"] = decodePermute;
   table["popc"] = table["clz"] = table["bfind"] = decodeBitCount;
   table["brev"] = decodeReverse;
+  table["szext"] = decodeExtend;
   table["bmsk"] = decodeBitMask;
 }
 

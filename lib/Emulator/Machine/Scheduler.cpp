@@ -7,8 +7,9 @@
 namespace attn::emulator {
 
 constexpr unsigned maxTurnLength = 4096;
-/// The turns for which lanes wait at a join before they go on alone.
-constexpr unsigned patience = 4096;
+/// Lanes at a join go on alone once others have used up this many whole turns
+/// in a row, which suggests that they spin on a flag.
+constexpr unsigned patience = 16;
 /// Instructions that a cluster may run without signalling or storing anything.
 constexpr uint64_t maxIdleInstructions = uint64_t(1) << 26;
 constexpr size_t maxBufferedRecords = 1 << 20;
@@ -293,9 +294,9 @@ void Scheduler::runTurn(Warp &warp) {
   if (outcome != Outcome::Ends)
     warp.paths.push_back(std::move(path));
 
-  if (!warp.joins.empty() &&
-      (++warp.turnsApart > patience ||
-       llvm::all_of(warp.paths, [](const Path &p) { return p.gathering; })))
+  warp.turnsApart = outcome == Outcome::Continues ? warp.turnsApart + 1 : 0;
+  if (warp.turnsApart > patience ||
+      llvm::all_of(warp.paths, std::mem_fn(&Path::gathering)))
     abandonJoin(warp);
 }
 
@@ -354,8 +355,11 @@ void Scheduler::runEvent() {
 }
 
 void Scheduler::run() {
+  const Launch &launch = cluster.grid.launch;
   try {
     while (idleInstructions < maxIdleInstructions) {
+      if (launch.shouldStop && launch.shouldStop())
+        invalid("the caller stopped the kernel");
       bool hasEvent = !cluster.events.empty();
       if (hasEvent && cluster.events.front().due <= cluster.now) {
         runEvent();

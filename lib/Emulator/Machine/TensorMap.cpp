@@ -10,7 +10,6 @@ namespace attn::emulator {
 
 static_assert(sizeof(TensorMap) == sizeof(TensorMapBytes));
 
-constexpr uint64_t mapSignature = 0x70616d2d6e747461;
 constexpr uint32_t maxBoxSide = 256;
 constexpr uint32_t maxStep = 8;
 
@@ -80,7 +79,7 @@ void TensorMap::validate() const {
 TensorMap TensorMap::decode(const std::byte *bytes) {
   TensorMap map;
   std::memcpy(&map, bytes, sizeof(map));
-  if (map.signature != mapSignature)
+  if (map.signature != expectedSignature)
     fault(Fault::IllegalInstruction,
           "these 128 bytes are no tensor map that the emulator encoded");
   map.validate();
@@ -97,7 +96,7 @@ llvm::Expected<TensorMapBytes> encodeTensorMap(const TensorMapSpec &spec) try {
             "sides",
             rank, rank - 1, rank);
   TensorMap map{.address = spec.address,
-                .signature = mapSignature,
+                .signature = TensorMap::expectedSignature,
                 .rank = uint8_t(rank),
                 .type = spec.type,
                 .swizzle = uint8_t(spec.swizzle),

@@ -11,6 +11,8 @@ namespace attn::emulator {
 constexpr unsigned maxRank = 5;
 
 struct TensorMap {
+  static constexpr uint64_t expectedSignature = 0x70616d2d6e747461;
+
   /// Throws unless `bytes` hold a map that `encodeTensorMap` wrote.
   static TensorMap decode(const std::byte *bytes);
   /// Throws for what the driver would refuse.

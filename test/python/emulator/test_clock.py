@@ -1,0 +1,88 @@
+"""The clock gives the rates that it was built from, and its reports add up."""
+
+import json
+
+import pytest
+
+from .snippets import Snippet
+
+
+@pytest.fixture
+def profile(monkeypatch, tmp_path):
+    monkeypatch.setenv("ATTN_EMULATOR_PROFILE", str(tmp_path))
+
+    def run(body, **options):
+        Snippet(body, shared=16384, **options).run(strict=True)
+        return json.loads((tmp_path / "snippet.json").read_text())
+
+    return run
+
+
+def cycles_per_repeat(profile, body, **options):
+    few, many = (profile(body(count), **options)["modelled"] for count in (32, 96))
+    return (many["longest_cluster_cycles"] - few["longest_cluster_cycles"]) / 64
+
+
+def mma_stream(count, m=128, n=128, a="%ones", group=1):
+    descriptor = m // 16 << 24 | n // 8 << 17 | 0x490
+    mma = f"tcgen05.mma.cta_group::{group}.kind::f16 [%tmem], {a}, %ones, {descriptor}, 0;"
+    return f"""INIT(done, 1) READY ALLOC(512, {group}) SYNC_CLUSTER
+        IF(%rank, eq, 0) IF(%t, eq, 0) {mma * count} {"COMMIT" + "_PAIR" * (group - 1)}(done)
+        ENDIF ENDIF WAIT(done, 0) SYNC_CLUSTER FREE(512, {group})"""
+
+
+#: Cycles for N = 64, 128 and 256 on a B200, from SemiAnalysis's microbench-blackwell.
+PUBLISHED = {
+    "one_cta": (dict(m=128), (48.6, 64.6, 128.6)),
+    "a_in_tensor_memory": (dict(m=128, a="[%tmem+256]"), (32.5, 64.5, 128.5)),
+    "half_the_rows": (dict(m=64), (32.6, 64.6, 128.6)),
+    "pair_128": (dict(m=128, group=2), (25.7, 32.7, 64.7)),
+    "pair_256": (dict(m=256, group=2), (43.7, 64.8, 128.7)),
+}
+
+
+@pytest.mark.parametrize("form", PUBLISHED)
+def test_mma_streams_run_at_the_published_rates(profile, form):
+    options, published = PUBLISHED[form]
+    modelled = [
+        cycles_per_repeat(
+            profile,
+            lambda count, n=n: mma_stream(count, n=n, **options),
+            cluster=options.get("group", 1),
+        )
+        for n in (64, 128, 256)
+    ]
+    assert modelled == pytest.approx(published, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("instruction", "threads", "cycles"),
+    [
+        ("ex2.approx.ftz.f32 %r0, %t;", 128, 8),
+        ("ex2.approx.ftz.f32 %r0, %t;", 256, 16),  # Two warps share each quarter.
+        ("ex2.approx.ftz.f32 %r0, %t; add.f32 %r1, %t, %t;", 128, 8),  # The units overlap.
+        ("add.f32 %r1, %r1, %t;", 128, 5),  # Each waits for the one before.
+        ("ld.shared.u32 %r0, [%a];", 128, 4),
+        ("ld.shared.u32 %r0, [%b];", 128, 32),  # Eight lanes share each bank.
+    ],
+)
+def test_units_limit_arithmetic(profile, instruction, threads, cycles):
+    addresses = "mad.lo.u32 %a, %t, 4, %smem; mad.lo.u32 %b, %t, 32, %smem;"
+    modelled = cycles_per_repeat(
+        profile, lambda count: addresses + instruction * count, threads=threads
+    )
+    assert modelled == pytest.approx(cycles, rel=0.05)
+
+
+def test_reports(profile, tmp_path):
+    report = profile(mma_stream(200, n=256))
+    summary = report["modelled"]
+    assert summary["limiting_unit"] == "tensor core"
+    assert summary["utilisation"] * summary["cta_cycles"] == pytest.approx(200 * 128)
+    assert summary["waits"]["warp 1"]["'done'"] > 0.95
+
+    bars = [event for event in report["traceEvents"] if event["name"] == "MMA"]
+    assert sum(bar["dur"] for bar in bars) * 1000 == pytest.approx(200 * 128, rel=0.01)
+    text = (tmp_path / "snippet.txt").read_text()
+    assert text.startswith("snippet on a modelled B200.")
+    assert f"Tensor-core utilisation: {summary['utilisation']:.1%}" in text
