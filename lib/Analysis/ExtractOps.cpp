@@ -203,6 +203,11 @@ bool Extractor::emitAccess(Operation *op) {
       .Case([&](LdMatrixOp load) {
         emitTouch(op, Access::Read, load.getSource(), Sharing::AllWarps);
       })
+      .Case([&](SmemConvertOp convert) {
+        emitTouch(op, Access::Read, convert.getSource(), Sharing::AllWarps);
+        emitTouch(op, Access::Write, convert.getDestination(),
+                  Sharing::AllWarps);
+      })
       .Case([&](TmemLoadOp load) {
         emitTouch(op, Access::TmemRead, load.getSource(), Sharing::ByRows);
       })

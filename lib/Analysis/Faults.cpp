@@ -48,7 +48,7 @@ static std::string describeAccess(const Instruction &instruction) {
 /// What would have ordered `earlier` before an access by `actor`.
 static StringRef describeRemedy(const Event &earlier, int actor) {
   if (earlier.access == Access::Unfenced)
-    return "no attn.proxy_fence follows it before the signal";
+    return "no attn.proxy_fence comes between them";
   if (earlier.access == Access::CopyIn)
     return "no wait shows that it has landed";
   if (earlier.access >= Access::MmaRead)

@@ -68,7 +68,9 @@ static bool replaces(const Event &later, const Event &earlier,
       (earlier.access == later.access ||
        (earlier.access == Access::Unfenced && later.access == Access::Write)))
     return true;
-  if (later.depth > 0 && earlier.access == Access::Unfenced)
+  // A write stays for as long as what remains of it does.
+  if (later.depth > 0 &&
+      (earlier.access == Access::Unfenced || earlier.access == Access::Write))
     return false;
   return overlap.covers && writes(later.access) && !later.isShare;
 }
@@ -163,8 +165,26 @@ void History::startGroup(int actor, Access access, int oldest) {
       ++event.age;
 }
 
+/// A fence also serves the writes of other threads that it comes after.
+void History::fenceKnownWrites(int actor) {
+  for (Event &remainder : events) {
+    if (remainder.access != Access::Unfenced)
+      continue;
+    // A write that is gone was known to everyone.
+    Knowers fenced;
+    fenced.addActor(actor);
+    for (const Event &write : events)
+      if (write.access == Access::Write && write.actor == remainder.actor &&
+          write.subject == remainder.subject)
+        fenced.intersect(write.knowers);
+    remainder.knowers.unite(fenced);
+  }
+}
+
 void History::finish(const Program &program, int actor,
                      const Instruction &wait) {
+  if (wait.access == Access::Unfenced && wait.depth == 0)
+    fenceKnownWrites(actor);
   for (Event &event : events) {
     if (event.access != wait.access || event.actor != actor ||
         event.age < wait.number || event.depth < wait.depth)

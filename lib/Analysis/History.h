@@ -131,6 +131,8 @@ public:
   bool weaken(const History &other);
 
 private:
+  void fenceKnownWrites(int actor);
+
   std::vector<Event> events;
 };
 

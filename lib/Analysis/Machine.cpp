@@ -443,8 +443,14 @@ Machine::Step Machine::load(int actor, int index, std::optional<int> phase) {
     return Step::Faulted;
 
   bool isMulticast = instruction.number;
-  if (isMulticast)
-    bytes = bytes * (cta + 1) / program->ctas - bytes * cta / program->ctas;
+  if (isMulticast) {
+    // The slabs are dealt out in turn, so a CTA may get none.
+    Type tile = program->footprints.getStorageType(instruction.shape);
+    int slabs = cast<SmemType>(tile).getLayout().slabs();
+    bytes = bytes / slabs * ((slabs - cta + program->ctas - 1) / program->ctas);
+    if (bytes == 0)
+      return Step::Done;
+  }
   for (int rank :
        isMulticast ? llvm::seq(0, program->ctas) : llvm::seq(cta, cta + 1)) {
     int barrier = counterOf(rank);

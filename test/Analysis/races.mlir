@@ -3,13 +3,13 @@
 // RUN: %check-correct | FileCheck %s --check-prefix=FIXED --implicit-check-not=warning:
 // RUN: %check-faulty | FileCheck %s --implicit-check-not=remark: --implicit-check-not=warning:
 
-// FIXED-COUNT-15: protocol proved
+// FIXED-COUNT-17: protocol proved
 
 // -----
 
 // The only fence is in a loop that an empty sequence skips.
 // CHECK: refuted: role 'store' starts a TMA store from 'o', which races with a write to 'o' by role 'store'
-// CHECK: no attn.proxy_fence follows it
+// CHECK: no attn.proxy_fence comes between them
 // CHECK: runs this loop 0 times
 attn.kernel @fence_in_loop(%O: !matrix, %steps: index) {
   %o = attn.smem.region "o" : !tile
@@ -32,7 +32,7 @@ attn.kernel @fence_in_loop(%O: !matrix, %steps: index) {
 
 // One fence covers every store before it, but none after it.
 // CHECK: refuted: role 'store' starts a TMA store from 'b', which races with a write to 'b'
-// CHECK: no attn.proxy_fence follows it
+// CHECK: no attn.proxy_fence comes between them
 attn.kernel @shared_fence(%O: !matrix) {
   %a = attn.smem.region "a" : !tile
   %b = attn.smem.region "b" : !tile
@@ -426,5 +426,56 @@ attn.kernel @scratch_overrun() {
     %stage = arith.minui %self, %c1 : index
     %own = attn.stage %maxima[%stage : index] : !scratch
     attn.tile.store %zero, %own : !per_row, !stats
+  }
+}
+
+// -----
+
+// The reader may fence instead of the writer, once it has waited.
+// CHECK: refuted: role 'store' starts a TMA store from 'o', which races with a write to 'o' by role 'fill'
+// CHECK: no attn.proxy_fence comes between them
+attn.kernel @reader_fences(%O: !matrix, %tiles: index) {
+  %o = attn.smem.region "o" : !tile
+  %output = attn.pipeline "output" stages = 1
+  %fill = attn.role "fill" warps = 4
+  %store = attn.role "store" warps = 1
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %n = %c0 to %tiles step %c1 {
+    attn.on %fill {
+      %zero = arith.constant dense<0.0> : !values
+      %slot = attn.acquire %output
+      attn.tile.store %zero, %o : !values, !tile
+      attn.commit %slot
+    }
+    attn.on %store {
+      // bug: attn.proxy_fence
+      %slot = attn.wait %output
+      attn.proxy_fence // fix
+      attn.tma.store %O[%n, %c0] box [128, 64] from %o : !matrix, !tile
+      attn.tma.wait
+      attn.release %slot
+    }
+  }
+}
+
+// -----
+
+// Every warp deposits all over a tile, and reads all over it.
+// CHECK: refuted: role 'work' starts a write to 'a', which races with a read of 'a'
+// CHECK: runs this loop 2 times
+attn.kernel @staging(%A: !matrix, %steps: index) {
+  %a = attn.smem.region "a" : !tile
+  %work = attn.role "work" warps = 4
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  attn.on %work {
+    scf.for %n = %c0 to %steps step %c1 {
+      %staged = attn.fetch %A[%n, %c0] : !matrix -> !attn.staged<128x64xbf16>
+      attn.sync // fix
+      attn.deposit %staged, %a : !attn.staged<128x64xbf16>, !tile
+      attn.sync
+      %left = attn.ldmatrix %a[%c0] : !tile -> tensor<128x16xbf16, #attn.layout<fragment>>
+    }
   }
 }
