@@ -38,8 +38,7 @@ void Wgmma::claimRegisters(const Step &step, Tick tick) const {
   Warp &warp = step.warp;
   auto claim = [&](Value value) -> RegisterState & {
     RegisterState &state = warp.registerStates[step.slotOf(value)];
-    if (warp.wgmmaFences == 0 ||
-        (step.cluster.strict && state.computedAfter > warp.wgmmaFences))
+    if (warp.wgmmaFences == 0 || state.computedAfter > warp.wgmmaFences)
       fault(Fault::Race, "a wgmma uses registers with no wgmma.fence after "
                          "they were written");
     return state;

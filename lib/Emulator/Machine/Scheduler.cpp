@@ -253,9 +253,7 @@ Scheduler::Outcome Scheduler::runInstruction(Warp &warp, Path &path) {
   if (instruction.convergence != Convergence::None) {
     if (!gather(warp, path, active))
       return Outcome::Pauses;
-    // Vendors' kernels take any collective for a barrier among its lanes.
-    warp.order.meet(active, cluster.strict ? Ordering::Relaxed
-                                           : Ordering::ReleaseAcquire);
+    warp.order.meet(active, Ordering::Relaxed);
   }
   current.lanes = active;
   Step step(warp, path.pc, active, &path);
