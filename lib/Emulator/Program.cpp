@@ -30,6 +30,11 @@ static llvm::Error toError(const Failure &failure) {
   return llvm::make_error<EmulatorError>(failure.kind, failure.message);
 }
 
+static llvm::Error outOfMemory() {
+  return toError(
+      {Failure::Kind::Unsupported, "the emulator ran out of memory"});
+}
+
 llvm::Expected<Program> Program::parse(StringRef ptx) try {
   if (ptx.size() > maxPtxBytes)
     invalid("the PTX has {} bytes, but the limit is {}", ptx.size(),
@@ -40,6 +45,8 @@ llvm::Expected<Program> Program::parse(StringRef ptx) try {
   return Program(std::move(module));
 } catch (const Failure &failure) {
   return toError(failure);
+} catch (const std::bad_alloc &) {
+  return outOfMemory();
 }
 
 static const Kernel &findKernel(const Module &module, StringRef entry) {
@@ -223,6 +230,8 @@ llvm::Error Program::run(const Launch &launch) const try {
   return llvm::Error::success();
 } catch (const Failure &failure) {
   return toError(failure);
+} catch (const std::bad_alloc &) {
+  return outOfMemory();
 }
 
 } // namespace attn::emulator

@@ -93,29 +93,16 @@ double Clock::bookThreadAccess(const Step &step, double start) {
          chip.globalLatency;
 }
 
-static bool hasUniformOperands(const Step &step) {
-  return llvm::all_of(step.instruction.slots, [&](SlotUse use) {
-    const Lanes<uint32_t> &values = step.warp.slots[use.index].values;
-    for (unsigned lane : SetBits(step.lanes))
-      if (values[lane] != values[firstLane(step.lanes)])
-        return false;
-    return true;
-  });
-}
-
 double Clock::bookBulkCopy(const Step &step, double start) {
   // A store is done for its warp once it has read shared memory.
   bool loads = !posted.empty();
-  // CUTLASS has a whole warp issue one store, which is one machine instruction.
-  double share =
-      !loads && hasUniformOperands(step) ? 1.0 / std::popcount(step.lanes) : 1;
-  Calendar::Span span = unit(step.cta, Resource::L2)
-                            .book(start, share * globalBytes / chip.l2Bytes);
+  Calendar::Span span =
+      unit(step.cta, Resource::L2).book(start, globalBytes / chip.l2Bytes);
   double latency = loads ? chip.bulkLatency : chip.sharedLatency;
   double done = span.end + latency;
   for (const Cta &cta : cluster.ctas) {
     // The bytes trickle through at the rate of L2.
-    double cycles = share * sms[cta.rank].sharedBytes / chip.sharedBytes;
+    double cycles = sms[cta.rank].sharedBytes / chip.sharedBytes;
     for (double moved = 0; moved < cycles; ++moved) {
       double due = std::lerp(span.begin, span.end, moved / cycles) + latency;
       done = std::max(done, unit(cta, Resource::SharedMemory).book(due, 1).end);

@@ -156,6 +156,26 @@ void Destination::receive(Step &step, uint32_t alignment,
   }
 }
 
+static bool hasUniformOperands(const Step &step) {
+  return llvm::all_of(step.instruction.slots, [&](SlotUse use) {
+    const Lanes<uint32_t> &values = step.warp.slots[use.index].values;
+    for (unsigned lane : SetBits(step.lanes))
+      if (values[lane] != values[firstLane(step.lanes)])
+        return false;
+    return true;
+  });
+}
+
+/// CUTLASS has a whole warp issue the same store; one of them stands for all.
+static Handler oncePerWarp(bool reduces, Handler issue) {
+  return [reduces, each = perThread(std::move(issue))](Step &step) {
+    bool once = !reduces && hasUniformOperands(step);
+    Step some = step.only(once ? laneBit(firstLane(step.lanes)) : step.lanes);
+    each(some);
+    step.traced = some.traced;
+  };
+}
+
 static uint32_t bulkFact(Step &step, unsigned lane) {
   uint32_t &fact = step.warp.queues[lane].bulkFact;
   return fact != 0 ? fact : fact = step.cluster.newFact();
@@ -252,7 +272,7 @@ static Handler decodeTensorStore(Decoder &decoder, unsigned rank,
                                  std::optional<Reduction> reduction) {
   auto [map, coordinates] = takeTensor(decoder, rank);
   Address source = decoder.address(Space::Shared);
-  return perThread([=](Step &step) {
+  return oncePerWarp(reduction.has_value(), [=](Step &step) {
     Box box(step, map, coordinates);
     if (int64_t least = *llvm::min_element(box.corner); least < 0)
       fault(Fault::IllegalInstruction,
@@ -297,7 +317,7 @@ static Handler decodeLinearStore(Decoder &decoder,
   Address target = decoder.address(Space::Global);
   Address source = decoder.address(Space::Shared);
   Value size = decoder.use(b32Type);
-  return perThread([=](Step &step) {
+  return oncePerWarp(reduction.has_value(), [=](Step &step) {
     Staging staging(copySize(step, size));
     readForStore(step, source, chunkBytes, staging);
     writeGlobal(step, staging, 0, step.address(target, firstLane(step.lanes)),

@@ -76,6 +76,7 @@ static Handler decodeMove(Decoder &decoder) {
   unsigned resultCount = countParts(decoder, type);
   Values results = decoder.defs(partOf(resultCount), resultCount);
   if (resultCount == 1 && nextIsClock(decoder)) {
+    decoder.instruction.effect = Effect::Synchronize;
     unsigned shift = decoder.takeOperand().name.ends_with("_hi") ? 32 : 0;
     return
         [=](Step &step) { step.fill(results[0], step.cluster.now >> shift); };
