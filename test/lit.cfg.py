@@ -11,7 +11,7 @@ tools = Path(os.environ.get("ATTN_BIN", root / "build/bin")).resolve()
 venv = root / "build/venv"
 
 config.name = "attn"
-config.test_format = lit.formats.ShTest()
+config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs", "gpu", "python", "unit"]
 config.test_source_root = str(root / "test")

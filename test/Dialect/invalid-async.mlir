@@ -346,6 +346,17 @@ attn.kernel @k() target = sm_100a cluster = 2 pair {
 
 // -----
 
+attn.kernel @k() {
+  %a = attn.smem.region "a" : !attn.smem<128x64xbf16, swizzle = 128>
+  %r = attn.role "r" warps = 4
+  attn.on %r {
+    // expected-error @below {{can take an interleaved B only with an 8-bit A in registers}}
+    %f = attn.wgmma %a, transposed %a interleaved : !attn.smem<128x64xbf16, swizzle = 128>, !attn.smem<128x64xbf16, swizzle = 128> -> !attn.future<tensor<128x128xf32, #attn.layout<fragment>>>
+  }
+}
+
+// -----
+
 attn.kernel @k() target = sm_100a {
   %a = attn.smem.region "a" : !attn.smem<128x64xbf16, swizzle = 128>
   %b = attn.smem.region "b" : !attn.smem<128x64xbf16, swizzle = 128>

@@ -195,7 +195,7 @@ attn.kernel @k(%b: i1) {
   %r = attn.role "r" warps = 4
   attn.on %r {
     // expected-error @below {{cannot be inside a kernel}}
-    // expected-note @below {{a kernel holds attn, arith and math ops, scf.for, scf.if and scf.while, and memref.load, memref.store, memref.dim and memref.alloca}}
+    // expected-note @below {{a kernel holds attn, arith and math ops, scf.for, scf.if, scf.while and scf.parallel, and memref.load, memref.store, memref.dim and memref.alloca}}
     cf.assert %b, "no"
   }
 }
@@ -289,6 +289,65 @@ attn.kernel @k(%m: memref<?x?xf32>, %i: index) {
   attn.on %r {
     // expected-error @below {{needs a constant dimension of the memref}}
     %n = memref.dim %m, %i : memref<?x?xf32>
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %r = attn.role "r" warps = 4
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  attn.on %r {
+    // expected-error @below {{unsupported: 'scf.parallel' with several dimensions in a kernel}}
+    scf.parallel (%i, %j) = (%c0, %c0) to (%c2, %c2) step (%c1, %c1) {
+    }
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %r = attn.role "r" warps = 4
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  attn.on %r {
+    scf.parallel (%i) = (%c0) to (%c2) step (%c1) {
+      // expected-error @below {{cannot be inside an scf.parallel, which may only compute and load}}
+      attn.sync
+    }
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %r = attn.role "r" warps = 4
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  attn.on %r {
+    // expected-error @below {{unsupported: 'scf.parallel' in a kernel, unless each reduction is one addi, minsi or maxsi of index or i32}}
+    %x = scf.parallel (%i) = (%c0) to (%c2) step (%c1) init (%c1) -> index {
+      scf.reduce(%i : index) {
+      ^bb0(%a: index, %b: index):
+        %p = arith.muli %a, %b : index
+        scf.reduce.return %p : index
+      }
+    }
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %r = attn.role "r" warps = 4
+  attn.on %r {
+    %m = memref.alloca() : memref<i32>
+    // expected-error @below {{needs a memref that is an argument of the kernel; make views of it before the launch}}
+    attn.inline_ptx "" (%m : memref<i32>)
   }
 }
 

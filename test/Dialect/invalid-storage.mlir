@@ -203,3 +203,51 @@ attn.kernel @k() {
   // expected-error @below {{needs 128 TMEM columns, but its source has 64}}
   %x = attn.view %s : !attn.tmem<128x64xf32> to !attn.tmem<128x256xbf16>
 }
+
+// -----
+
+attn.kernel @k() {
+  %b = attn.smem.region "b" : !attn.smem<128x64xbf16, swizzle = 128>
+  %a = attn.smem.region "a" : !attn.smem<128x64xbf16, swizzle = 128>
+  %r = attn.role "r" warps = 4
+  attn.on %r {
+    // expected-error @below {{needs a source of 8-bit floats with a multiple of 16 rows and of 32 columns, but got '!attn.smem<128x64xbf16, swizzle = 128>'}}
+    attn.smem.convert %a into %b : !attn.smem<128x64xbf16, swizzle = 128>, !attn.smem<128x64xbf16, swizzle = 128>
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %b = attn.smem.region "b" : !attn.smem<128x64xbf16, swizzle = 128>
+  %a = attn.smem.region "a" : !attn.smem<128x64xf8E5M2>
+  %r = attn.role "r" warps = 4
+  attn.on %r {
+    // expected-error @below {{can be interleaved only if it is transposed}}
+    attn.smem.convert interleaved %a into %b : !attn.smem<128x64xf8E5M2>, !attn.smem<128x64xbf16, swizzle = 128>
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %b = attn.smem.region "b" : !attn.smem<128x64xbf16, swizzle = 128>
+  %a = attn.smem.region "a" : !attn.smem<64x64xf8E5M2>
+  %r = attn.role "r" warps = 4
+  attn.on %r {
+    // expected-error @below {{needs a destination of 64x64 f16 or bf16, but got '!attn.smem<128x64xbf16, swizzle = 128>'}}
+    attn.smem.convert %a into %b : !attn.smem<64x64xf8E5M2>, !attn.smem<128x64xbf16, swizzle = 128>
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %b = attn.smem.region "b" : !attn.smem<128x64xbf16, swizzle = 128>
+  %a = attn.smem.region "a" : !attn.smem<64x128xf8E5M2>
+  %r = attn.role "r" warps = 4
+  attn.on %r {
+    // expected-error @below {{needs a destination of 128x64 with the same elements, but got '!attn.smem<128x64xbf16, swizzle = 128>'}}
+    attn.smem.convert transposed %a into %b : !attn.smem<64x128xf8E5M2>, !attn.smem<128x64xbf16, swizzle = 128>
+  }
+}

@@ -219,6 +219,22 @@ attn.kernel @sm90(%out: memref<?x64xf32>, %scale: f32) target = sm_90a {
   }
 }
 
+// CHECK-LABEL: attn.kernel @convert
+attn.kernel @convert() {
+  %fp8 = attn.smem.region "fp8" : !attn.smem<64x64xf8E4M3FN, swizzle = 64>
+  %turned = attn.smem.region "turned" : !attn.smem<64x64xf8E4M3FN, swizzle = 64>
+  %wide = attn.smem.region "wide" : !attn.smem<64x64xbf16, swizzle = 128>
+  %warps = attn.role "warps" warps = 3
+  attn.on %warps {
+    // CHECK: attn.smem.convert %fp8 into %wide
+    attn.smem.convert %fp8 into %wide
+        : !attn.smem<64x64xf8E4M3FN, swizzle = 64>, !attn.smem<64x64xbf16, swizzle = 128>
+    // CHECK: attn.smem.convert transposed interleaved %fp8 into %turned
+    attn.smem.convert transposed interleaved %fp8 into %turned
+        : !attn.smem<64x64xf8E4M3FN, swizzle = 64>, !attn.smem<64x64xf8E4M3FN, swizzle = 64>
+  }
+}
+
 // CHECK-LABEL: attn.kernel @staging
 attn.kernel @staging(%A: memref<?x?xbf16>, %row: index) {
   // CHECK: %a = attn.smem.region "a" : !attn.smem<64x32xbf16, xor = (3, 0, 1)>

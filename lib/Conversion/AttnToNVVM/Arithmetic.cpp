@@ -71,7 +71,8 @@ static Values applyToScalars(Operation *op, ValueRange operands) {
     return {bitcast(first, types[0])};
   if (isNative(op))
     return cloneOnto(op, operands, types)->getResults();
-  Expr result = useSpecialFunctionUnit(op, first);
+  Expr result =
+      useSpecialFunctionUnit(op, Expr(first).as(builder().getF32Type()));
   return result.exists() ? Values{result.as(types[0])} : Values();
 }
 

@@ -62,6 +62,11 @@ void KernelLowering::lower(FetchOp op) {
   auto first = llvm::to_vector_of<Expr>(parts(op.getIndices()));
   first.end()[-2] = first.end()[-2] + share.row;
   first.back() = first.back() + share.column;
+  // The steps from here are the same in all threads, so take no registers.
+  Value start = getElementAddress(op.getMemory(), first);
+  auto strides = ArrayRef(arrays[op.getMemory()].strides).take_back(2);
+  Type bits = builder().getIntegerType(
+      op.getType().getElementType().getIntOrFloatBitWidth());
   auto load = [&](int64_t row, int64_t column, Type type, int64_t bytes) {
     SmallVector<Expr> indices = first;
     indices.end()[-2] = indices.end()[-2] + row;
@@ -69,17 +74,17 @@ void KernelLowering::lower(FetchOp op) {
     Expr inside = true;
     for (auto [index, size] : llvm::zip_equal(indices, sizes))
       inside = inside & isBelow(index, size);
-    return loadOrZero(inside, type, getElementAddress(op.getMemory(), indices),
+    Value step = i64(strides[0] * row + strides[1] * column);
+    return loadOrZero(inside, type,
+                      emit<LLVM::GEPOp>(start.getType(), bits, start, step),
                       bytes);
   };
 
   Type vectorType = VectorType::get(kVectorWords, builder().getI32Type());
-  int64_t elementBytes = getBytes(op.getType().getElementType());
-  Type bits = builder().getIntegerType(8 * elementBytes);
   Values words;
   for (int64_t row = 0; row < op.getType().getRows(); row += share.rowStep) {
     auto loadElement = [&](int64_t column) {
-      return load(row, column, bits, elementBytes);
+      return load(row, column, bits, getBytes(bits));
     };
     Value vector = op.getUnaligned()
                        ? pack(llvm::map_to_vector(

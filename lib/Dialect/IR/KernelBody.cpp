@@ -146,9 +146,10 @@ static LogicalResult verifyKernelOp(Operation *op) {
   if (isa<memref::AllocaOp, memref::LoadOp, memref::StoreOp, memref::DimOp>(op))
     return verifyMemoryOp(op);
   InFlightDiagnostic error = op->emitOpError("cannot be inside a kernel");
-  error.attachNote() << "a kernel holds attn, arith and math ops, scf.for, "
-                        "scf.if and scf.while, and memref.load, memref.store, "
-                        "memref.dim and memref.alloca";
+  error.attachNote()
+      << "a kernel holds attn, arith and math ops, scf.for, "
+         "scf.if, scf.while and scf.parallel, and memref.load, memref.store, "
+         "memref.dim and memref.alloca";
   return error;
 }
 

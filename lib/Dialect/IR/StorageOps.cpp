@@ -143,7 +143,8 @@ LogicalResult ViewOp::verify() {
 LogicalResult SmemConvertOp::verify() {
   SmemType from = getSource().getType(), to = getDestination().getType();
   if (failed(verifyOneStage(*this, getSource())) ||
-      failed(verifyOneStage(*this, getDestination())))
+      failed(verifyOneStage(*this, getDestination())) ||
+      failed(verifyNoXor(*this, from)) || failed(verifyNoXor(*this, to)))
     return failure();
   if (!isa<Float8E4M3FNType, Float8E5M2Type>(from.getElementType()) ||
       from.getRows() % 16 || from.getColumns() % 32)
