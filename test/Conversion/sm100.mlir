@@ -18,7 +18,8 @@ attn.kernel @softmax(%end: i32) target = sm_100a {
   %o = attn.tmem.tile "o" : !attn.tmem<128x16xbf16>
   %softmax = attn.role "softmax" warps = 4 registers = 256
   %idle = attn.role "idle" warps = 1 registers = 24
-  // CHECK: tcgen05.alloc.cta_group::1{{.*}}, 128;
+  // CHECK: mov.b32 [[COLUMNS:%r[0-9]+]], 128;
+  // CHECK: tcgen05.alloc.cta_group::1{{.*}}, [[COLUMNS]];
   // CHECK: setmaxnreg.inc.sync.aligned.u32 256;
   attn.on %softmax {
     // A width of 112 is split into powers of two, and waited for once.

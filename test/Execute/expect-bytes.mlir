@@ -4,6 +4,8 @@
 //
 // RUN: %execute %s
 //
+// PY: import warnings
+// PY: warnings.filterwarnings("ignore", ".*protocol undecided")  # It cannot see the copy.
 // PY: for kernel in kernels():
 // PY:   for wanted in (True, False):
 // PY:     x, out = random(128), blank(128)
