@@ -16,7 +16,7 @@ Machine::Machine(Program &program)
 
 Machine::Outcome Machine::run(Integers &integers, int64_t &budget) {
   BitVector stopped(actors.size());
-  for (bool moved = true; std::exchange(moved, false);) {
+  for (int64_t before = -1; std::exchange(before, progress) != progress;) {
     for (int actor = 0; actor < int(actors.size()); ++actor) {
       Step last = Step::Done;
       while (last == Step::Done && !stopped[actor] && !isFinished(actor) &&
@@ -24,7 +24,7 @@ Machine::Outcome Machine::run(Integers &integers, int64_t &budget) {
         if (--budget < 0)
           return Outcome::OutOfSteps;
         last = step(actor, integers);
-        moved |= last == Step::Done;
+        progress += last == Step::Done;
       }
       if (last == Step::Faulted)
         return Outcome::Faulted;

@@ -37,6 +37,8 @@ public:
 
   /// Runs until no actor can go on, and takes its instructions off `budget`.
   Outcome run(Integers &integers, int64_t &budget);
+  /// How many instructions have been completed.
+  int64_t getProgress() const { return progress; }
   const Fault &getFault() const { return *fault; }
 
   int getPosition(int actor) const { return actors[actor].position; }
@@ -120,6 +122,7 @@ private:
   std::vector<ActorState> actors;
   std::vector<CursorState> cursors;
   std::vector<BarrierState> barriers;
+  int64_t progress = 0;
   std::optional<Fault> fault;
 };
 

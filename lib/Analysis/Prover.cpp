@@ -73,6 +73,7 @@ private:
   };
 
   std::optional<ProtocolFinding> advance(Machine machine, Zone zone);
+  std::optional<ProtocolFinding> followAnswers(const State &state);
   void remember(State state);
 
   Program &program;
@@ -196,6 +197,7 @@ std::optional<ProtocolFinding> Prover::advance(Machine machine, Zone zone) {
   constexpr int64_t kStepsForState = 200;
   budget -= kStepsForState;
   SymbolicIntegers integers(std::move(zone));
+  int64_t progress = machine.getProgress();
   Machine::Outcome outcome = machine.run(integers, budget);
   if (isOutOfBudget())
     return ProtocolFinding{
@@ -209,9 +211,22 @@ std::optional<ProtocolFinding> Prover::advance(Machine machine, Zone zone) {
     suspicion.message.insert(0, "the proof cannot rule out that ");
     return suspicion;
   }
-  if (outcome == Machine::Outcome::Stopped)
-    remember(
-        {std::move(machine), std::move(integers.zone), *integers.question});
+  if (outcome == Machine::Outcome::Finished)
+    return std::nullopt;
+  State state = {std::move(machine), std::move(integers.zone),
+                 *integers.question};
+  // Without a step in between, a state would count as covered by its own
+  // parent.
+  if (state.machine.getProgress() == progress)
+    return followAnswers(state);
+  remember(std::move(state));
+  return std::nullopt;
+}
+
+std::optional<ProtocolFinding> Prover::followAnswers(const State &state) {
+  for (Zone &zone : state.zone.split(state.question))
+    if (auto obstacle = advance(state.machine, std::move(zone)))
+      return obstacle;
   return std::nullopt;
 }
 
@@ -223,10 +238,7 @@ Proof Prover::run() {
   for (size_t next = 0; !obstacle && !open.empty(); ++next) {
     auto found = open.lower_bound(next);
     next = open.extract(found == open.end() ? open.begin() : found).value();
-    const State &state = states[next];
-    for (Zone &zone : state.zone.split(state.question))
-      if (!obstacle)
-        obstacle = advance(state.machine, std::move(zone));
+    obstacle = followAnswers(states[next]);
   }
   return {int64_t(states.size()), obstacle};
 }

@@ -3,7 +3,7 @@
 // RUN: %check-correct | FileCheck %s --check-prefix=FIXED --implicit-check-not=warning:
 // RUN: %check-faulty | FileCheck %s --implicit-check-not=remark: --implicit-check-not=warning:
 
-// FIXED-COUNT-7: protocol proved
+// FIXED-COUNT-8: protocol proved
 
 // -----
 
@@ -238,6 +238,24 @@ attn.kernel @swapped_tiles(%O: !matrix, %steps: index) {
       attn.tma.store %O[%n, %c0] box [128, 64] from %front : !matrix, !tile
       scf.yield %back, %front : !tile, !tile // fix
       // bug: scf.yield %front, %back : !tile, !tile
+    }
+  }
+}
+
+// -----
+
+// One condition takes two questions, and the second must be followed too.
+// CHECK: refuted: role 'idle' waits for ever
+// CHECK: when argument #0 is 0
+attn.kernel @two_questions(%n: index) {
+  %never = attn.barrier "never" arrivals = 1
+  %idle = attn.role "idle" warps = 1
+  %c0 = arith.constant 0 : index
+  attn.on %idle {
+    %none = arith.cmpi eq, %n, %c0 : index
+    scf.if %none {
+      attn.sync
+      // bug: attn.barrier.wait %never parity %c0
     }
   }
 }

@@ -69,5 +69,5 @@ def compile_unchecked(text):
 
 @contextlib.contextmanager
 def attention_using(kernel):
-    with mock.patch.object(_dispatch, "_compile", lambda *key: kernel):
+    with mock.patch.object(_dispatch, "_compile", return_value=kernel):
         yield
