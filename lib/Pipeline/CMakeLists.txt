@@ -4,6 +4,7 @@ attn_library(AttnPipeline
   LINK
   AttnAnalysis
   AttnDialect
+  AttnSchedules
   AttnTarget
   AttnToNVVM
   AttnTransforms)

@@ -21,7 +21,7 @@ static void addCleanUp(OpPassManager &passes) {
 
 void attn::buildExpansionPipeline(OpPassManager &passes,
                                   const ExpandPassOptions &options) {
-  // passes.addPass(createExpandPass(options));
+  passes.addPass(createExpandPass(options));
   addCleanUp(passes);
 }
 
@@ -58,7 +58,7 @@ struct CompileOptions : PassPipelineOptions<CompileOptions> {
 void attn::registerPassesAndPipeline() {
   registerCheckProtocolPass();
 
-  // registerExpandPass();
+  registerExpandPass();
   registerLayoutStoragePass();
   registerLowerPipelinesPass();
   registerSpecializeRolesPass();

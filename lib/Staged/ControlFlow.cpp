@@ -52,10 +52,14 @@ struct LiveVariables {
   /// Emits `body` into `block`, from `start`, and gives the values at its end.
   Values run(Block &block, ValueRange start, Body body) const {
     OpBuilder::InsertionGuard guard(builder());
+    // The body may look for the ops around it.
+    Region foster(builder().getBlock()->getParentOp());
+    foster.push_back(&block);
     builder().setInsertionPointToEnd(&block);
     write(start);
     if (body)
       body();
+    foster.getBlocks().remove(block);
     return read();
   }
 

@@ -196,6 +196,8 @@ Expr operator<=(const Expr &a, const Expr &b) {
   return compare(a, b, arith::CmpIPredicate::sle, arith::CmpFPredicate::OLE);
 }
 
+Expr Expr::operator!() const { return *this ^ true; }
+
 Expr operator-(const Expr &a) {
   return isFloat(a.type()) ? builder().createOrFold<arith::NegFOp>(a.value())
                            : 0 - a;
@@ -222,6 +224,10 @@ Expr select(const Expr &condition, const Expr &a, const Expr &b) {
 }
 
 Expr abs(const Expr &a) { return math::AbsFOp::create(builder(), a.value()); }
+Expr reciprocal(const Expr &a) {
+  return arith::DivFOp::create(builder(), Expr(1.0).as(a.type()), a.value(),
+                               arith::FastMathFlags::afn);
+}
 Expr exp2(const Expr &a) { return math::Exp2Op::create(builder(), a.value()); }
 Expr log2(const Expr &a) { return math::Log2Op::create(builder(), a.value()); }
 Expr tanh(const Expr &a) { return math::TanhOp::create(builder(), a.value()); }

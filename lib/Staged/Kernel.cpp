@@ -4,7 +4,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -19,11 +18,15 @@ static SmallVector<Value> toIndices(ArrayRef<Expr> numbers) {
 /// Makes arguments of the outside values that `kernel` uses, and gives those.
 static SmallVector<Value> isolate(KernelOp kernel) {
   Region &body = kernel.getBodyRegion();
-  SetVector<Value> used;
-  getUsedValuesDefinedAbove(body, used);
+  llvm::MapVector<Value, SmallVector<OpOperand *>> used;
+  body.walk([&](Operation *op) {
+    for (OpOperand &use : op->getOpOperands())
+      if (!body.isAncestor(use.get().getParentRegion()))
+        used[use.get()].push_back(&use);
+  });
   auto start = OpBuilder::atBlockBegin(kernel.getBody());
   SmallVector<Value> arguments;
-  for (Value value : used) {
+  for (auto &[value, uses] : used) {
     Value inside;
     if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
       inside = start.clone(*constant)->getResult(0);
@@ -31,7 +34,8 @@ static SmallVector<Value> isolate(KernelOp kernel) {
       inside = body.addArgument(value.getType(), value.getLoc());
       arguments.push_back(value);
     }
-    replaceAllUsesInRegionWith(value, inside, body);
+    for (OpOperand *use : uses)
+      use->set(inside);
   }
   kernel.setFunctionType(start.getFunctionType(body.getArgumentTypes(), {}));
   return arguments;
@@ -109,6 +113,12 @@ Array workspace(ArrayRef<Expr> sizes, Type element) {
                               toIndices(dynamic))};
 }
 
+Expr fold(Fold kind, const Expr &a, const Expr &b) {
+  if (kind == Fold::Sum)
+    return a + b;
+  return kind == Fold::Min ? min(a, b) : max(a, b);
+}
+
 SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
                             ArrayRef<std::pair<Fold, Expr>> initial,
                             function_ref<SmallVector<Expr>(Expr)> terms) {
@@ -123,10 +133,8 @@ SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
       builder(), toIndices(terms(op.getInductionVars().front())));
   for (auto [region, start] : llvm::zip_equal(reduce.getRegions(), initial)) {
     builder().setInsertionPointToEnd(&region->front());
-    Expr a = region->getArgument(0), b = region->getArgument(1);
-    Expr both = start.first == Fold::Sum   ? a + b
-                : start.first == Fold::Min ? min(a, b)
-                                           : max(a, b);
+    Expr both =
+        fold(start.first, region->getArgument(0), region->getArgument(1));
     scf::ReduceReturnOp::create(builder(), both.value());
   }
   return llvm::to_vector_of<Expr>(op.getResults());

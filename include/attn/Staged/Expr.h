@@ -72,6 +72,7 @@ public:
   /// Converts its elements and keeps its shape.
   Expr cast(Type element) const;
   bool isLiteral() const { return content.index() > 1; }
+  Expr operator!() const;
 
 private:
   std::variant<std::monostate, Value, bool, int64_t, double> content;
@@ -95,7 +96,6 @@ Expr operator<(const Expr &a, const Expr &b);
 Expr operator<=(const Expr &a, const Expr &b);
 inline Expr operator>(const Expr &a, const Expr &b) { return b < a; }
 inline Expr operator>=(const Expr &a, const Expr &b) { return b <= a; }
-inline Expr operator!(const Expr &a) { return a ^ true; }
 Expr operator-(const Expr &a);
 Expr min(const Expr &a, const Expr &b);
 Expr max(const Expr &a, const Expr &b);
@@ -106,6 +106,8 @@ inline Expr clamp(const Expr &a, const Expr &low, const Expr &high) {
   return min(max(a, low), high);
 }
 Expr abs(const Expr &a);
+// These four are approximate.
+Expr reciprocal(const Expr &a);
 Expr exp2(const Expr &a);
 Expr log2(const Expr &a);
 Expr tanh(const Expr &a);

@@ -80,6 +80,7 @@ struct Array {
 Array workspace(ArrayRef<Expr> sizes, Type element);
 
 enum class Fold : uint8_t { Sum, Min, Max };
+Expr fold(Fold kind, const Expr &a, const Expr &b);
 
 /// Folds `terms(i)`, for `i` from `begin` below `end`, into `initial`. The
 /// lanes of a warp share the work.
@@ -131,6 +132,8 @@ void proxyFence();
 
 /// A tile with the widest swizzle that its rows allow.
 SmemType swizzled(int64_t rows, int64_t columns, Type element);
+/// Likewise, if it is to be cut into parts `part` columns wide.
+SmemType inSlabsOf(int64_t part, int64_t rows, int64_t columns, Type element);
 SmemType rowMajor(int64_t rows, int64_t columns, Type element);
 
 struct Smem {

@@ -1,0 +1,133 @@
+//===- DealTiles.cpp - The order of whole tiles ---------------------------===//
+//
+// Tiles are numbered, and dealt to the clusters in waves that run forwards and
+// backwards in turn. If lengths change steadily from each tile to the next, two
+// waves then give every cluster the same work.
+//
+// Under a causal mask, a section of the order takes a few KV heads, which stay
+// in L2, from their longest tiles to their shortest. The section before it runs
+// the other way, so lengths never jump, and the shortest tiles come last.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Scheduler.h"
+
+using namespace mlir;
+
+namespace mlir::attn::schedules {
+
+/// Sequence `b` of packed queries owns the blocks from `start / tokens + b` on,
+/// which needs no sum over the lengths and wastes less than a block for each.
+static Expr countTokenBlocks(const Problem &problem, const Tiling &tiling) {
+  Expr queries = problem.query.size(-3);
+  return problem.queryOffsets ? queries / tiling.tokens() + problem.batch
+                              : ceilDiv(queries, tiling.tokens());
+}
+
+static Expr countUnits(const Problem &problem) {
+  return (problem.queryOffsets ? 1 : problem.batch) * problem.kvHeads;
+}
+
+Expr countTiles(const Problem &problem, const Tiling &tiling) {
+  return countTokenBlocks(problem, tiling) * countUnits(problem) *
+         tiling.headTiles;
+}
+
+namespace {
+/// A divisor with its reciprocal, from the host: the GPU divides slowly.
+struct Divisor {
+  static Divisor of(const Expr &value) {
+    Expr wide = max(value, 1).as(builder().getI64Type());
+    return {value, int64_t(UINT32_MAX) / wide};
+  }
+
+  /// The quotient and the remainder.
+  std::pair<Expr, Expr> divide(const Expr &number) const {
+    Expr quotient = (number.cast(builder().getI64Type()) * reciprocal >> 32)
+                        .as(builder().getIndexType());
+    Expr rest = number - quotient * value, tooLow = rest >= value;
+    return {select(tooLow, quotient + 1, quotient),
+            select(tooLow, rest - value, rest)};
+  }
+
+  Expr value;
+  Expr reciprocal;
+};
+
+class DealTiles : public Scheduler {
+public:
+  DealTiles(const Problem &problem, const Tiling &tiling, const Tuning &tuning)
+      : problem(problem), tiling(tiling),
+        blocks(countTokenBlocks(problem, tiling)) {
+    Expr tiles = countTiles(problem, tiling), units = countUnits(problem);
+    clusters = max(min(tiles, smCount() / tiling.cluster), 1);
+    fullWaves = tiles / clusters;
+    lastWave = tiles % clusters;
+
+    bool varies =
+        problem.left.exists() || problem.right.exists() || problem.mask;
+    int64_t waves = tuning.get("section_waves", varies ? 2 : 0);
+    Expr width =
+        waves ? clamp(waves * clusters / max(blocks * tiling.headTiles, 1), 1,
+                      max(units, 1))
+              : 1;
+    lastSection = ceilDiv(units, width) - 1;
+    sectionTiles = Divisor::of(width * blocks);
+    sectionWidth = Divisor::of(width);
+    lastWidth = Divisor::of(waves ? units - lastSection * width : 1);
+  }
+
+  void forEachTile(function_ref<void(const Work &)> body) const override {
+    auto placeIn = [&](const Expr &wave) {
+      return select(wave % 2 == 0, clusterId(), clusters - 1 - clusterId());
+    };
+    Expr waves = fullWaves + select(placeIn(fullWaves) < lastWave, 1, 0);
+    loop(0, waves, [&](const Expr &wave) {
+      body(describe(wave * clusters + placeIn(wave)));
+    });
+  }
+
+private:
+  Work describe(const Expr &tile) const {
+    auto [section, place] = sectionTiles.divide(tile / tiling.headTiles);
+    Expr unit = section, block = blocks - 1 - place;
+    if (!sectionWidth.value.is(1)) {
+      Expr isLast = section == lastSection;
+      Divisor width{
+          select(isLast, lastWidth.value, sectionWidth.value),
+          select(isLast, lastWidth.reciprocal, sectionWidth.reciprocal)};
+      auto [rank, column] = width.divide(place);
+      unit = section * sectionWidth.value + column;
+      block = select((lastSection - section) % 2 == 0, blocks - 1 - rank, rank);
+    }
+
+    Expr batch = unit / problem.kvHeads;
+    if (problem.queryOffsets) {
+      auto firstBlock = [&](const Expr &entry) {
+        return problem.sequence(entry).queryStart / tiling.tokens() + entry;
+      };
+      batch = sumRange(1, problem.batch, [&](const Expr &entry) {
+        return select(firstBlock(entry) <= block, 1, 0);
+      });
+      // Rows before the first offset belong to no sequence.
+      block = block - firstBlock(batch);
+      block = select(block < 0, blocks, block);
+    }
+    return {problem, tiling, problem.sequence(batch),
+            unit % problem.kvHeads * tiling.headTiles + tile % tiling.headTiles,
+            block};
+  }
+
+  const Problem &problem;
+  const Tiling &tiling;
+  Expr blocks, fullWaves, lastWave, lastSection;
+  Divisor sectionTiles, sectionWidth, lastWidth;
+};
+} // namespace
+
+std::unique_ptr<Scheduler>
+dealTiles(const Problem &problem, const Tiling &tiling, const Tuning &tuning) {
+  return std::make_unique<DealTiles>(problem, tiling, tuning);
+}
+
+} // namespace mlir::attn::schedules

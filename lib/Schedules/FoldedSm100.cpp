@@ -1,0 +1,320 @@
+//===- FoldedSm100.cpp - SM100 attention for wide heads and decoding ------===//
+//
+// A CTA has 64 rows, whose left halves lie in TMEM's lanes 0 to 63 and right
+// halves in lanes 64 to 127. So a 512-wide output takes only half of TMEM, and
+// there is room for the next step's scores while the softmax works on these.
+// Two threads share a row, and exchange its maximum through shared memory.
+//
+// A CTA pair multiplies 128 rows at once, each CTA loading half of the keys of
+// K and half of the columns of V. A lone CTA uses weight-stationary MMAs, and
+// can take V from the tile of K that it already has.
+//
+//===----------------------------------------------------------------------===//
+
+#include "KvRing.h"
+#include "Output.h"
+#include "Schedule.h"
+#include "Softmax.h"
+#include "TmemOutput.h"
+
+using namespace mlir;
+
+namespace mlir::attn::schedules {
+namespace {
+
+constexpr int64_t kRows = 64;
+
+struct Config {
+  Config(const Problem &problem, const Tuning &tuning);
+
+  bool isPair() const { return ctas == 2; }
+  Scope scope() const { return isPair() ? Scope::Pair : Scope::CTA; }
+  const Chunk &keyChunk() const { return ring.chunks.front(); }
+  const Chunk &valueChunk() const { return ring.chunks.back(); }
+  int64_t bytes(const Problem &problem) const {
+    return kRows * (keyDim + keys) * problem.operandBytes + ring.bytes(problem);
+  }
+
+  int64_t ctas, keyDim, valueDim, keys;
+  /// The columns of the output that one MMA covers.
+  int64_t outputColumns;
+  bool valueInKey;
+  KvRing::Options ring;
+};
+
+Config::Config(const Problem &problem, const Tuning &tuning) {
+  ctas = tuning.get("cluster", tuning.phase == Phase::Prefill ? 2 : 1);
+  int64_t granule = std::max<int64_t>(problem.columnGranule(), 64);
+  keyDim = roundUp(problem.keyDim, granule);
+  valueDim =
+      std::max<int64_t>(llvm::PowerOf2Ceil(problem.valueDim), ctas * granule);
+  outputColumns = std::min<int64_t>(valueDim, 256);
+  valueInKey = problem.valueInKey && !isPair() && valueDim <= keyDim &&
+               !problem.widensCache();
+  keys = valueInKey && keyDim > 256 ? 64 : 128;
+
+  if (valueInKey) {
+    int64_t columns = keyDim % 128 == 0 ? 128 : keyDim % 192 == 0 ? 192 : 64;
+    ring.chunks = {{Side::Key, keys, columns}};
+    ring.substages = keyDim / columns;
+  } else {
+    // Chunks of K are made about as large as those of V, to share their ring.
+    Chunk value{Side::Value, keys / 2, outputColumns / ctas};
+    if (value.columns <= 64 || (!isPair() && value.columns <= 128))
+      value.keys = keys;
+    Chunk key{Side::Key, keys / ctas, granule};
+    while (keyDim % (2 * key.columns) == 0 &&
+           2 * key.columns * key.keys <= value.keys * value.columns)
+      key.columns *= 2;
+    ring.chunks = {key, value};
+  }
+  ring.scope = scope();
+  ring.deepen(problem, kTileBytes - bytes(problem), 12);
+  ring.stages = tuning.get("key_stages", ring.stages);
+}
+
+class Kernel {
+public:
+  Kernel(const Problem &problem, const Config &config)
+      : problem(problem), config(config),
+        queries(region("q",
+                       inSlabsOf(config.keyChunk().columns, kRows,
+                                 config.keyDim, problem.operand),
+                       1)),
+        weights(region(
+            "p",
+            inSlabsOf(config.keys / 2, kRows, config.keys, problem.operand),
+            1)),
+        kv("kv", problem, config.ring),
+        correction(
+            region("correction", rowMajor(4, kRows, builder().getF32Type()))),
+        scores(tmemTile("s", 2, kRows, config.keys)),
+        outputs(tmemTile("o", config.valueDim / config.outputColumns, kRows,
+                         config.outputColumns)),
+        queryRing("q_ring", {.scope = config.scope()}),
+        scoreRing("s_ring", {.stages = 2, .scope = config.scope()}),
+        weightRing("p_ring", {.scope = config.scope()}),
+        outputReady("o_ready", {.oneWay = true, .scope = config.scope()}),
+        softmaxRole("softmax", {.warps = kWarpgroupWarps}),
+        mmaRole("mma", {.warps = 1, .leader = config.isPair()}),
+        loadRole("load", {.warps = 1}), queryRole("load_q", {.warps = 1}) {
+    if (kv.converts())
+      convertRole = {"convert", {.warps = kWarpgroupWarps}};
+  }
+
+  void run(const Work &work) const {
+    auto ifAnySteps = [&](Role role, Body body) {
+      on(role, [&] { when(work.steps > 0, body); });
+    };
+    ifAnySteps(queryRole, [&] { loadQueries(work); });
+    ifAnySteps(loadRole, [&] {
+      forEachChunk(work, [&](const Chunk &chunk, const KvRing::Place &place) {
+        kv.load(work, chunk, place);
+      });
+    });
+    if (kv.converts())
+      ifAnySteps(convertRole, [&] {
+        forEachChunk(work, [&](const Chunk &chunk, const KvRing::Place &place) {
+          kv.convert(chunk, place);
+        });
+      });
+    ifAnySteps(mmaRole, [&] { multiply(work); });
+    on(softmaxRole, [&] { weigh(work); });
+  }
+
+private:
+  int64_t keyChunks() const {
+    return config.keyDim / config.keyChunk().columns;
+  }
+  int64_t outputTiles() const { return config.valueDim / config.outputColumns; }
+
+  /// The tensor cores' order: each step's scores go before the last's output.
+  static void lookAhead(const Work &work, function_ref<void(Expr)> onScores,
+                        Body afterScores, function_ref<void(Expr)> onOutput) {
+    onScores(0);
+    loop(1, work.steps, [&](const Expr &step) {
+      onScores(step);
+      onOutput(step - 1);
+    });
+    afterScores();
+    onOutput(work.steps - 1);
+  }
+
+  void
+  forEachValueChunk(function_ref<void(int64_t key, int64_t tile)> visit) const {
+    for (int64_t key = 0; key < config.keys; key += config.valueChunk().keys)
+      for (int64_t tile = 0; tile < outputTiles(); ++tile)
+        visit(key, tile);
+  }
+
+  void forEachChunk(
+      const Work &work,
+      function_ref<void(const Chunk &, const KvRing::Place &)> visit) const {
+    const Chunk &key = config.keyChunk(), &value = config.valueChunk();
+    auto visitKeys = [&](const Expr &step) {
+      for (int64_t chunk = 0; chunk < keyChunks(); ++chunk)
+        visit(key, {work.key(step) + ctaRank() * key.keys, chunk * key.columns,
+                    chunk});
+    };
+    if (config.valueInKey)
+      return loop(0, work.steps, visitKeys);
+    lookAhead(
+        work, visitKeys, [] {},
+        [&](const Expr &step) {
+          forEachValueChunk([&](int64_t first, int64_t tile) {
+            visit(value,
+                  {work.key(step) + first,
+                   tile * config.outputColumns + ctaRank() * value.columns});
+          });
+        });
+  }
+
+  void loadQueries(const Work &work) const {
+    Slot q = queryRing.acquire();
+    tmaLoad(work.box(problem.query, ctaRank() * kRows, kRows, 0, config.keyDim),
+            queries[q], q);
+    q.commit();
+  }
+
+  void multiply(const Work &work) const {
+    Slot q = queryRing.wait();
+    SmallVector<Slot> kept;
+    auto startScores = [&](const Expr &) {
+      const Chunk &key = config.keyChunk();
+      Slot s = scoreRing.acquire();
+      for (int64_t chunk = 0; chunk < keyChunks(); ++chunk) {
+        Slot k = kv.wait();
+        mma(scores[s], queries[q].columns(chunk * key.columns, key.columns),
+            kv.operand(k, key, chunk), chunk > 0);
+        if (config.valueInKey)
+          kept.push_back(k);
+        else
+          k.release(Signaller::MMA);
+      }
+      s.commit(Signaller::MMA);
+    };
+    auto startOutput = [&](const Expr &step) {
+      const Chunk &value = config.valueChunk();
+      Slot p = weightRing.wait();
+      forEachValueChunk([&](int64_t first, int64_t tile) {
+        Slot v = config.valueInKey ? kept.front() : kv.wait();
+        mma(outputs[tile], weights[p].columns(first, value.keys),
+            config.valueInKey ? kv.stage(v).columns(tile * config.outputColumns,
+                                                    config.outputColumns)
+                              : kv.operand(v, value),
+            first > 0 ? true : step > 0);
+        if (!config.valueInKey)
+          v.release(Signaller::MMA);
+      });
+      for (const Slot &k : kept)
+        k.release(Signaller::MMA);
+      p.release(Signaller::MMA);
+    };
+    auto freeQueries = [&] { q.release(Signaller::MMA); };
+
+    // Looking ahead would hold both of two large tiles, and leave none loading.
+    if (config.valueInKey) {
+      loop(0, work.steps, [&](const Expr &step) {
+        startScores(step);
+        startOutput(step);
+      });
+      freeQueries();
+    } else {
+      lookAhead(work, startScores, freeQueries, startOutput);
+    }
+    outputReady.acquire().commit(Signaller::MMA);
+  }
+
+  /// Stored twice over, the values can be read back half way round.
+  Expr exchange(Reduction kind, const Expr &own) const {
+    auto line = [&](int64_t row) {
+      return correction.rows(row, 2).view(
+          rowMajor(1, 2 * kRows, builder().getF32Type()));
+    };
+    line(0).store(own);
+    line(2).store(own);
+    sync();
+    Expr other = line(1).load(cast<RankedTensorType>(own.type()));
+    sync();
+    return kind == Reduction::Max ? max(own, other) : own + other;
+  }
+
+  Tmem unfolded(Tmem tile) const {
+    return tile.view(tile.type().getColumns() / 2, builder().getF32Type());
+  }
+
+  void weigh(const Work &work) const {
+    Expr lane = iota(
+        tileType(Distribution::Rows, 2 * kRows, 0, builder().getI32Type()), 0);
+    Expr half = lane / kRows;
+    Rows rows{work, ctaRank() * kRows + lane % kRows};
+    Softmax softmax(
+        rows, /*polynomial=*/0,
+        [&](Reduction kind, const Expr &own) { return exchange(kind, own); });
+
+    int64_t halfKeys = config.keys / 2;
+    auto step = [&](const Expr &number, bool masked) {
+      Slot s = scoreRing.wait();
+      Expr products = unfolded(scores[s]).load();
+      s.release();
+      products =
+          softmax.score(products, work.key(number) + half * halfKeys, masked);
+      Softmax::Correction correct{{}, false};
+      if (number.is(0))
+        softmax.start(products);
+      else
+        correct = softmax.follow(products);
+      Expr weight = softmax.weigh(products);
+      // The weights are free once the last step's output is complete.
+      Slot p = weightRing.acquire();
+      weights[p]
+          .view(swizzled(2 * kRows, halfKeys, problem.operand))
+          .store(weight);
+      softmax.count(weight);
+      when(correct.needed, [&] {
+        for (int64_t tile = 0; tile < outputTiles(); ++tile)
+          rescale(unfolded(outputs[tile]), correct.factor);
+      });
+      proxyFence();
+      p.commit();
+    };
+    when(work.steps > 0, [&] {
+      step(0, /*masked=*/true);
+      work.forLaterSteps(step);
+      outputReady.wait();
+    });
+
+    auto [normaliser, lse] = softmax.finish();
+    int64_t halfColumns = config.outputColumns / 2;
+    for (int64_t tile = 0; tile < outputTiles(); ++tile)
+      loop(0, halfColumns, kRun, [&](const Expr &first) {
+        Tmem run = unfolded(outputs[tile]).columns(first, kRun);
+        writeOutput(rows, readOutput(work, run, normaliser),
+                    tile * config.outputColumns + first + half * halfColumns);
+      });
+    writeLse(rows, lse, half == 0);
+  }
+
+  const Problem &problem;
+  const Config &config;
+  Smem queries, weights;
+  KvRing kv;
+  Smem correction;
+  Tmem scores, outputs;
+  Pipeline queryRing, scoreRing, weightRing, outputReady;
+  Role softmaxRole, mmaRole, loadRole, queryRole, convertRole;
+};
+} // namespace
+
+Schedule scheduleFoldedSm100(const Problem &problem, const Tuning &tuning) {
+  Config config(problem, tuning);
+  Tiling tiling(problem, tuning, config.ctas, kRows, config.keys);
+  config.ring.eviction = getEviction(tiling, tuning);
+  return {tiling, config.isPair(),
+          [&problem, config](const Scheduler &scheduler) {
+            Kernel kernel(problem, config);
+            scheduler.forEachTile([&](const Work &work) { kernel.run(work); });
+          }};
+}
+
+} // namespace mlir::attn::schedules

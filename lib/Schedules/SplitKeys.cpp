@@ -1,0 +1,242 @@
+//===- SplitKeys.cpp - Equal shares of the steps, and their combination ---===//
+//
+// The steps of all tiles are laid end to end, each tile followed by a gap that
+// stands for its fixed cost, and the line is cut into equal shares. A share can
+// only cut its first and its last tile, so each cluster needs two slots for
+// partial results however long or skewed the sequences are.
+//
+// The clusters of a team take the same share for different heads. They then
+// read neighbouring bytes, or the very same, at about the same time.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Output.h"
+#include "Scheduler.h"
+
+#include <cfloat>
+#include <deque>
+#include <numbers>
+#include <numeric>
+
+using namespace mlir;
+
+namespace mlir::attn::schedules {
+namespace {
+
+constexpr int64_t kGap = 1;
+
+/// The part of the line that one batch entry's tiles take.
+struct Stretch {
+  Expr stride() const { return steps + kGap; }
+  Expr length() const { return tiles * stride(); }
+
+  Sequence sequence;
+  Expr tiles;
+  /// No tile has more, and even an empty one has a step, to write its zeros.
+  Expr steps;
+};
+
+/// This cluster's part of the line.
+struct Share {
+  Expr length;
+  Expr begin;
+  Expr end;
+  Expr total;
+};
+
+class SplitKeys : public Scheduler {
+public:
+  SplitKeys(const Problem &problem, const Tiling &tiling, const Tuning &tuning)
+      : problem(problem), tiling(tiling),
+        headUnits(problem.kvHeads * tiling.headTiles),
+        team(std::gcd(headUnits, tuning.get("team", 8))) {
+    Expr splits = problem.splitsHint;
+    teams = max(smCount() / (tiling.cluster * team), 1);
+    teams = select(splits > 0,
+                   clamp(countTiles(problem, tiling) / team * splits, 1, teams),
+                   teams);
+    // Unless it is asked for, a cut must save more than combining costs.
+    leastShare =
+        select(splits > 1, 1, std::max<int64_t>(512 / tiling.keys, 1) + kGap);
+    clusters = teams * team;
+    Type f32 = builder().getF32Type();
+    outputs = workspace({clusters * 2, tiling.rows, problem.valueDim}, f32);
+    lses = workspace({clusters * 2, tiling.rows}, f32);
+  }
+
+  void forEachTile(function_ref<void(const Work &)> body) const override {
+    startNext();
+    Share share = getShare();
+    auto [firstEntry, firstStart] = locate(share.begin);
+    Expr endEntry = select(share.begin < share.end,
+                           locate(max(share.end - 1, 0)).first + 1, firstEntry);
+    Var start = firstStart;
+    loop(firstEntry, endEntry, [&](const Expr &entry) {
+      Stretch stretch = getStretch(entry);
+      Expr from = max(share.begin - start, 0);
+      Expr to = min(share.end - start, stretch.length());
+      loop((from + kGap) / stretch.stride(), ceilDiv(to, stretch.stride()),
+           [&](const Expr &tile) {
+             Expr begin = max(from - tile * stretch.stride(), 0);
+             Expr end = to - tile * stretch.stride();
+             Work work = describe(stretch, tile);
+             work.narrow(begin, end);
+             work.piece = {(begin == 0) & (end >= stretch.steps), begin == 0,
+                           clusterId() * 2 + select(begin == 0, 1, 0), outputs,
+                           lses};
+             body(work);
+           });
+      start = start + stretch.length();
+    });
+  }
+
+  /// The cluster that began a tile and could not end it has its rows combined.
+  void finish(const Twine &name) const override {
+    constexpr int64_t kWarps = 4, kMostSlices = 16;
+    Expr slices = clamp(
+        ceilDiv(min(problem.query.size(-3), tiling.tokens()) * tiling.pack,
+                kWarps),
+        1, kMostSlices);
+    launch(
+        {.name = (name + "_combine").str(),
+         .target = problem.target,
+         .dependent = true},
+        {clusters, slices}, [&] {
+          Role combine("combine", {.warps = 1, .instances = kWarps});
+          Share share = getShare();
+          auto [entry, entryStart] = locate(max(share.end - 1, 0));
+          Stretch stretch = getStretch(entry);
+          Expr tile = max(share.end - 1 - entryStart, 0) / stretch.stride();
+          Expr start = entryStart + tile * stretch.stride();
+          Expr end = start + stretch.steps;
+          Expr pieces = (end - 1) / share.length - clusterId() / team + 1;
+          Work work = describe(stretch, tile);
+          awaitPrevious();
+          when((start >= share.begin) & (start < share.end) & (end > share.end),
+               [&] {
+                 on(combine, [&] {
+                   loop(clusterId(Axis::Y) * kWarps + instance(), tiling.rows,
+                        slices * kWarps, [&](const Expr &row) {
+                          Rows one{work, row};
+                          when(one.exists(), [&] { combineRow(one, pieces); });
+                        });
+                 });
+               });
+        });
+  }
+
+private:
+  Stretch getStretch(const Expr &entry) const {
+    Sequence sequence = problem.sequence(entry);
+    KeyRange keys(problem, tiling, sequence, 0, sequence.queries - 1);
+    return {sequence,
+            ceilDiv(sequence.queries, tiling.tokens()) * (headUnits / team),
+            max(keys.blocks, 1)};
+  }
+
+  Expr measure(const Expr &firstEntry, const Expr &endEntry) const {
+    if (problem.isUniform())
+      return (endEntry - firstEntry) * getStretch(0).length();
+    return sumRange(firstEntry, endEntry, [&](const Expr &entry) {
+      return getStretch(entry).length();
+    });
+  }
+
+  Share getShare() const {
+    Expr total = measure(0, problem.batch);
+    Expr length = max(ceilDiv(total, teams), leastShare);
+    Expr begin = min(clusterId() / team * length, total);
+    return {length, begin, min(begin + length, total), total};
+  }
+
+  /// The batch entry at a point of the line, and where its stretch starts.
+  std::pair<Expr, Expr> locate(const Expr &point) const {
+    if (problem.isUniform()) {
+      Expr length = getStretch(0).length();
+      Expr entry = min(point / length, problem.batch - 1);
+      return {entry, entry * length};
+    }
+    Var low = 0, high = problem.batch, start = 0;
+    loopWhile([&] { return high - low > 1; },
+              [&] {
+                Expr middle = (low + high) / 2;
+                Expr reached = start + measure(low, middle);
+                Expr beyond = reached <= point;
+                start = select(beyond, reached, start);
+                high = select(beyond, high, middle);
+                low = select(beyond, middle, low);
+              });
+    return {low, start};
+  }
+
+  Work describe(const Stretch &stretch, const Expr &tile) const {
+    int64_t teamUnits = headUnits / team;
+    return {problem, tiling, stretch.sequence,
+            tile % teamUnits * team + clusterId() % team, tile / teamUnits};
+  }
+
+  /// One warp merges a row's pieces, several at a time to overlap their loads.
+  void combineRow(const Rows &row, const Expr &pieces) const {
+    auto perLane = int64_t(llvm::divideCeil(problem.valueDim, kWarpThreads));
+    int64_t together = std::clamp<int64_t>(32 / perLane, 2, 8);
+    auto column = [](int64_t part) { return threadId() + part * kWarpThreads; };
+    auto exp = [](const Expr &x) { return exp2(x * std::numbers::log2e); };
+
+    Var top = -double(FLT_MAX), total = 0.0;
+    std::deque<Var> sums(perLane, 0.0);
+    loop(0, pieces, together, [&](const Expr &first) {
+      SmallVector<Expr> slots, logs;
+      Expr next = top;
+      for (int64_t offset = 0; offset < together; ++offset) {
+        Expr piece = min(first + offset, pieces - 1);
+        slots.push_back((clusterId() + piece * team) * 2 +
+                        select(piece == 0, 1, 0));
+        logs.push_back(select(first + offset < pieces,
+                              lses.load({slots.back(), row.number}),
+                              -INFINITY));
+        next = max(next, logs.back());
+      }
+      Expr factor = exp(top - next);
+      top = next;
+      total = total * factor;
+      for (Var &sum : sums)
+        sum = sum * factor;
+      for (auto [slot, log] : llvm::zip_equal(slots, logs)) {
+        Expr weight = exp(log - top);
+        total = total + weight;
+        for (auto [part, sum] : llvm::enumerate(sums))
+          sum = fma(
+              outputs.load({slot, row.number,
+                            min(column(int64_t(part)), problem.valueDim - 1)}),
+              weight, sum);
+      }
+    });
+
+    Expr inverse = select(total == 0.0, 0.0, reciprocal(total));
+    for (auto [part, sum] : llvm::enumerate(sums))
+      when(column(int64_t(part)) < problem.valueDim, [&] {
+        problem.output.store(sum * inverse,
+                             outputIndices(row, column(int64_t(part))));
+      });
+    if (problem.lse)
+      when(threadId() == 0, [&] {
+        problem.lse.store(fma(log2(total), std::numbers::ln2, top),
+                          lseIndices(row));
+      });
+  }
+
+  const Problem &problem;
+  const Tiling &tiling;
+  int64_t headUnits;
+  int64_t team;
+  Expr teams, leastShare;
+  Array outputs, lses;
+};
+} // namespace
+
+std::unique_ptr<Scheduler>
+splitKeys(const Problem &problem, const Tiling &tiling, const Tuning &tuning) {
+  return std::make_unique<SplitKeys>(problem, tiling, tuning);
+}
+
+} // namespace mlir::attn::schedules

@@ -1,0 +1,76 @@
+//===- Support.cpp - Which attention ops have a schedule ------------------===//
+
+#include "attn/Schedules.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+template <typename... Arguments>
+static llvm::Error refuse(const char *reason, Arguments &&...arguments) {
+  return llvm::createStringError(
+      llvm::formatv(reason, std::forward<Arguments>(arguments)...).str());
+}
+
+static llvm::Error checkHeadSize(StringRef name, int64_t size, int64_t most) {
+  if (size > 0 && size <= most && size % 8 == 0)
+    return llvm::Error::success();
+  return refuse("the head size of {0} is {1}, but must be a multiple of 8 up "
+                "to {2}; the nearest is {3}",
+                name, size, most,
+                std::clamp<int64_t>(llvm::alignTo(size, 8), 8, most));
+}
+
+static llvm::Error checkElementTypes(AttentionOp op) {
+  Type query = getElementTypeOrSelf(op.getQuery());
+  Type key = getElementTypeOrSelf(op.getKey());
+  Type value = getElementTypeOrSelf(op.getValue());
+  Type output = getElementTypeOrSelf(op.getOutput());
+  if (!isa<Float16Type, BFloat16Type, Float8E4M3FNType>(query))
+    return refuse("query is {0}, but must be f16, bf16 or f8E4M3FN", query);
+  if (key != value || (key != query && !isa<Float8E4M3FNType>(key)))
+    return refuse("key and value are {0} and {1}, but must both be {2}, as "
+                  "query is, or both f8E4M3FN",
+                  key, value, query);
+  if (!isa<Float16Type, BFloat16Type>(output))
+    return refuse("output is {0}, but must be f16 or bf16", output);
+  return llvm::Error::success();
+}
+
+/// TMA steps through memory in multiples of 16 bytes.
+static llvm::Error checkStrides(StringRef name, Value array) {
+  auto type = dyn_cast<MemRefType>(array.getType());
+  if (!type)
+    return llvm::Error::success();
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+  if (strides.pop_back_val() != 1)
+    return refuse("the last dimension of {0} must have stride 1", name);
+  for (auto [stride, size] : llvm::zip(strides, type.getShape()))
+    if (ShapedType::isStatic(stride) && size != 1 &&
+        (stride < 0 || stride * type.getElementTypeBitWidth() % 128))
+      return refuse("{0} has a stride of {1}, but each must be a multiple of "
+                    "16 bytes and not negative",
+                    name, stride);
+  return llvm::Error::success();
+}
+
+llvm::Error attn::checkSupported(AttentionOp op, Target) {
+  constexpr int64_t kWidestKey = 576, kWidestValue = 512;
+  const std::pair<StringRef, Value> arrays[] = {{"query", op.getQuery()},
+                                                {"key", op.getKey()},
+                                                {"value", op.getValue()},
+                                                {"output", op.getOutput()}};
+  for (auto [name, array] : arrays) {
+    int64_t size = cast<ShapedType>(array.getType()).getShape().back();
+    int64_t most = name == "query" || name == "key" ? kWidestKey : kWidestValue;
+    if (llvm::Error error = checkHeadSize(name, size, most))
+      return error;
+  }
+  if (llvm::Error error = checkElementTypes(op))
+    return error;
+  for (auto [name, array] : arrays)
+    if (llvm::Error error = checkStrides(name, array))
+      return error;
+  return llvm::Error::success();
+}

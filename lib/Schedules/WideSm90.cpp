@@ -1,0 +1,284 @@
+//===- WideSm90.cpp - SM90 attention for heads above 256 ------------------===//
+//
+// 64 rows of a 512-wide output fill the registers of two warpgroups, so a third
+// computes the scores and hands them weights through shared memory. K and V
+// come in chunks, since two whole tiles would not fit. 64 rows are too few to
+// pay for reading them, so two CTAs share each read.
+//
+// If V lies in K, a stage holds a whole tile, and the output warpgroups free
+// it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "LoadersSm90.h"
+#include "Output.h"
+#include "Schedule.h"
+#include "Softmax.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace mlir::attn::schedules {
+namespace {
+
+constexpr int64_t kRows = 64;
+constexpr int64_t kHalves = 2;
+
+struct Config {
+  Config(const Problem &problem, const Tuning &tuning);
+
+  int64_t keyChunks() const { return keyDim / keyRing.chunks[0].columns; }
+  int64_t bytes(const Problem &problem) const {
+    return kRows * (keyDim + weightStages * keys) * problem.operandBytes +
+           keyRing.bytes(problem) + (valueInKey ? 0 : valueRing.bytes(problem));
+  }
+
+  int64_t keyDim, halfDim, cluster, keys, valueKeys, queryColumnsInRegisters;
+  int64_t weightStages;
+  bool valueInKey, lateCommit;
+  KvRing::Options keyRing, valueRing;
+};
+
+Config::Config(const Problem &problem, const Tuning &tuning) {
+  int64_t granule = std::max<int64_t>(problem.columnGranule(), 64);
+  keyDim = roundUp(problem.keyDim, granule);
+  halfDim = roundUp(problem.valueDim, kHalves * granule) / kHalves;
+  valueInKey =
+      problem.valueInKey && !problem.isFp8() && kHalves * halfDim <= keyDim;
+  bool decodes = tuning.phase == Phase::Decode;
+  cluster = tuning.get("cluster", !decodes || problem.group > kRows ? 2 : 1);
+  keys = tuning.get("keys", problem.widensCache() ? 32 : 64);
+  valueKeys = valueInKey ? keys : std::gcd(keys, tuning.get("value_keys", 32));
+  lateCommit = !valueInKey && tuning.get("late_commit", !decodes);
+  weightStages = valueInKey ? 1 : 2;
+
+  int64_t columns = keyDim % 128 == 0 ? 128 : keyDim % 192 == 0 ? 192 : 64;
+  queryColumnsInRegisters =
+      std::min(tuning.get("query_registers", 0), keyDim) / columns * columns;
+  keyRing.chunks = {{Side::Key, keys, columns}};
+  valueRing.chunks = {{Side::Value, valueKeys, halfDim}};
+  valueRing.rings = kHalves;
+  if (valueInKey)
+    keyRing.substages = keyChunks();
+  keyRing.deepen(problem, kTileBytes - bytes(problem), 4);
+  int64_t room = kTileBytes - bytes(problem);
+  for (int64_t depth = 3; depth <= 8; ++depth) {
+    if (!valueInKey)
+      room = valueRing.deepen(problem, room, depth);
+    room = keyRing.deepen(problem, room, 2 * depth);
+  }
+  keyRing.stages = tuning.get("key_stages", keyRing.stages);
+  valueRing.stages = tuning.get("value_stages", valueRing.stages);
+  keyRing.scope = valueRing.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
+}
+
+class Kernel {
+public:
+  Kernel(const Problem &problem, const Config &config)
+      : problem(problem), config(config),
+        queries(region("q",
+                       inSlabsOf(keyChunk().columns, kRows, config.keyDim,
+                                 problem.operand),
+                       1)),
+        queryRing("q_ring", {}), keys("k", problem, config.keyRing),
+        values(config.valueInKey
+                   ? std::nullopt
+                   : std::optional(KvRing("v", problem, config.valueRing))),
+        weights(region(
+            "p",
+            inSlabsOf(config.valueKeys, kRows, config.keys, problem.operand),
+            config.weightStages)),
+        factors(region("factors", rowMajor(1, kRows, builder().getF32Type()),
+                       config.weightStages)),
+        weightRing("p_ring", {.stages = config.weightStages}),
+        loaders(keys, values ? &*values : nullptr, /*registers=*/40),
+        scorer("scores", {.warps = kWarpgroupWarps, .registers = 152}),
+        summer("output", {.warps = kWarpgroupWarps,
+                          .instances = kHalves,
+                          .registers = 160}) {}
+
+  void run(const Work &work) const {
+    loaders.feed(
+        work, [&] { loadQueries(work); },
+        [&](const Expr &key, Loaders::Visit visit) {
+          for (int64_t chunk = 0; chunk < config.keyChunks(); ++chunk)
+            visit(keyChunk(), {key, chunk * keyChunk().columns, chunk});
+        },
+        [&](const Expr &key, Loaders::Visit visit) {
+          for (int64_t row = 0; row < config.keys; row += config.valueKeys)
+            for (int64_t half = 0; half < kHalves; ++half)
+              visit(valueChunk(), {key + row, half * config.halfDim, 0, half});
+        });
+    on(scorer, [&] { score(work); });
+    on(summer, [&] { sum(work); });
+  }
+
+private:
+  const Chunk &keyChunk() const { return config.keyRing.chunks.front(); }
+  const Chunk &valueChunk() const { return config.valueRing.chunks.front(); }
+
+  static RankedTensorType fragment(int64_t columns, Type element) {
+    return tileType(Distribution::Fragment, kRows, columns, element);
+  }
+
+  static Rows rowsOf(const Work &work) {
+    return {work,
+            ctaRank() * kRows + iota(fragment(0, builder().getI32Type()), 0)};
+  }
+
+  void loadQueries(const Work &work) const {
+    Slot slot = queryRing.acquire();
+    tmaLoad(work.box(problem.query, ctaRank() * kRows, kRows, 0, config.keyDim),
+            queries[slot], slot);
+    slot.commit();
+  }
+
+  /// Each chunk of K is freed as soon as the next one's product has started.
+  Expr multiplyKeys(ArrayRef<Factor> query, Body onceStarted) const {
+    Expr products;
+    Slot previous;
+    for (auto [chunk, part] : llvm::enumerate(query)) {
+      Slot k = keys.wait();
+      Expr earlier = products;
+      products =
+          wgmma(part, keys.operand(k, keyChunk(), int64_t(chunk)), earlier);
+      if (earlier.exists() && !config.valueInKey) {
+        await(earlier);
+        previous.release();
+      }
+      previous = k;
+    }
+    onceStarted();
+    products = await(products);
+    if (!config.valueInKey)
+      previous.release();
+    return products;
+  }
+
+  // With a late commit, a step's weights are held back until the next step's
+  // scores have started. The output's product then fills the tensor cores
+  // during the softmax, instead of competing with those scores.
+  void score(const Work &work) const {
+    Rows rows = rowsOf(work);
+    Softmax softmax(rows, /*polynomial=*/0);
+    when(work.steps > 0, [&] {
+      Slot q = queryRing.wait();
+      SmallVector<Factor> query;
+      int64_t columns = keyChunk().columns;
+      for (int64_t first = 0; first < config.keyDim; first += columns) {
+        Smem part = queries[q].columns(first, columns);
+        query.push_back(
+            first < config.queryColumnsInRegisters
+                ? Factor(part.load(fragment(columns, problem.operand)))
+                : Factor(part));
+      }
+      Var held;
+      auto commitHeld = [&] {
+        if (held.exists())
+          Slot{held}.commit();
+      };
+      auto step = [&](const Expr &number, bool masked) {
+        Expr scores = softmax.score(multiplyKeys(query, commitHeld),
+                                    work.key(number), masked);
+        Expr factor = Expr(1.0).as(fragment(0, builder().getF32Type()));
+        if (number.is(0))
+          softmax.start(scores);
+        else
+          factor = softmax.follow(scores).factor;
+        scores = softmax.weigh(scores);
+        Slot p = weightRing.acquire();
+        weights[p].store(scores);
+        factors[p].store(factor);
+        proxyFence();
+        if (config.lateCommit)
+          held = p.value;
+        else
+          p.commit();
+        softmax.count(scores);
+      };
+      step(0, /*masked=*/true);
+      work.forLaterSteps(step);
+      commitHeld();
+      q.release();
+    });
+    auto [normaliser, lse] = softmax.finish();
+    Slot last = weightRing.acquire();
+    factors[last].store(normaliser);
+    last.commit();
+    writeLse(rows, lse);
+  }
+
+  Expr multiplyValuesInKeys(Smem weight, const Expr &output) const {
+    SmallVector<Slot> chunks;
+    for (int64_t chunk = 0; chunk < config.keyChunks(); ++chunk)
+      chunks.push_back(keys.wait());
+    Smem value = keys.stage(chunks.front())
+                     .columns(instance() * config.halfDim, config.halfDim);
+    Expr sums = await(wgmma(weight, value, output));
+    for (const Slot &chunk : chunks)
+      chunk.release();
+    return sums;
+  }
+
+  Expr multiplyValues(Smem weight, Expr sums) const {
+    Slot previous;
+    for (int64_t first = 0; first < config.keys; first += config.valueKeys) {
+      Slot v = values->wait(instance());
+      Expr earlier = sums;
+      sums = wgmma(weight.columns(first, config.valueKeys),
+                   values->operand(v, valueChunk()), earlier);
+      if (first) {
+        await(earlier);
+        previous.release();
+      }
+      previous = v;
+    }
+    sums = await(sums);
+    previous.release();
+    return sums;
+  }
+
+  void sum(const Work &work) const {
+    Type f32 = builder().getF32Type();
+    Var output = Expr(0.0).as(fragment(config.halfDim, f32));
+    loop(0, work.steps, [&](const Expr &) {
+      Slot p = weightRing.wait();
+      Expr factor = factors[p].load(fragment(0, f32));
+      when(any(factor != 1.0), [&] { output = output * factor; });
+      output = config.valueInKey ? multiplyValuesInKeys(weights[p], output)
+                                 : multiplyValues(weights[p], output);
+      p.release();
+    });
+    Slot last = weightRing.wait();
+    Expr normaliser = factors[last].load(fragment(0, f32));
+    last.release();
+    writeOutput(rowsOf(work), output * normaliser, instance() * config.halfDim);
+  }
+
+  const Problem &problem;
+  const Config &config;
+  Smem queries;
+  Pipeline queryRing;
+  KvRing keys;
+  std::optional<KvRing> values;
+  Smem weights, factors;
+  Pipeline weightRing;
+  Loaders loaders;
+  Role scorer, summer;
+};
+} // namespace
+
+Schedule scheduleWideSm90(const Problem &problem, const Tuning &tuning) {
+  Config config(problem, tuning);
+  Tiling tiling(problem, tuning, config.cluster, kRows, config.keys);
+  config.keyRing.eviction = config.valueRing.eviction =
+      getEviction(tiling, tuning);
+  return {tiling, /*pair=*/false,
+          [&problem, config](const Scheduler &scheduler) {
+            Kernel kernel(problem, config);
+            scheduler.forEachTile([&](const Work &work) { kernel.run(work); });
+          }};
+}
+
+} // namespace mlir::attn::schedules
