@@ -3,11 +3,16 @@
 #include "attn/Pipeline.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
-constexpr size_t kMostMebibytes = 16;
-constexpr int kDeepestNesting = 128;
+constexpr size_t kMostBytes = 16 << 20;
+constexpr size_t kDeepestNesting = 128;
+/// The parser allocates for every result up to the one that is named.
+constexpr size_t kMostResultDigits = 3;
+/// The parser recurses for every term of an affine expression.
+constexpr size_t kLongestAffine = 4096;
 
 /// The length of the comment, string, arrow or comparison that `text` starts
 /// with, whose brackets do not count; else 0.
@@ -25,33 +30,106 @@ static size_t measureInert(StringRef text) {
   return length + 1;
 }
 
+static bool isNameCharacter(char c) {
+  return llvm::isAlnum(c) || StringRef("_$.").contains(c);
+}
+
+/// Whether a token outside all brackets is the first of an op.
+static bool startsOp(StringRef token, StringRef rest) {
+  if (token.starts_with("\""))
+    return rest.ltrim().starts_with("(");
+  return token.starts_with("%") || token == "module" ||
+         (llvm::isAlpha(token.front()) && token.contains('.'));
+}
+
+namespace {
+/// Measures text as MLIR will see it, with each alias written out.
+class LimitScanner {
+public:
+  /// Takes one token off `rest`, and says which limit it passes, if any.
+  std::string step(StringRef &rest);
+
+private:
+  struct Extent {
+    size_t bytes = 0;
+    size_t depth = 0;
+  };
+
+  llvm::StringMap<Extent> aliases;
+  /// The alias whose definition is being read.
+  Extent *defining = nullptr;
+  size_t depth = 0;
+  /// Of the affine map or set that is being read.
+  std::optional<Extent> affine;
+};
+} // namespace
+
+std::string LimitScanner::step(StringRef &rest) {
+  char first = rest.front();
+  size_t length = measureInert(rest);
+  bool inert = length != 0;
+  if (!inert && (isNameCharacter(first) || StringRef("!#%").contains(first)))
+    length = rest.find_if_not(isNameCharacter, 1);
+  StringRef token = rest.take_front(std::max<size_t>(length, 1));
+  rest = rest.drop_front(token.size());
+  if (token.starts_with("//") || llvm::isSpace(first))
+    return "";
+
+  if (first == '%' && rest.starts_with("#") &&
+      rest.drop_front().take_while(llvm::isDigit).size() > kMostResultDigits)
+    return "a result's number is above the limit of 999";
+  if (token == "affine_map" || token == "affine_set")
+    affine = Extent{0, depth};
+  if (!inert && StringRef("([{<").contains(first))
+    ++depth;
+  if (!inert && StringRef(")]}>").contains(first) && depth) {
+    --depth;
+    if (affine && depth <= affine->depth)
+      affine.reset();
+  }
+  if (affine && (affine->bytes += token.size()) > kLongestAffine)
+    return llvm::formatv("an affine map is longer than the limit of {0} bytes",
+                         kLongestAffine);
+
+  Extent extent{token.size(), depth};
+  bool isAlias = first == '!' || first == '#';
+  if (isAlias && !depth && rest.ltrim().starts_with("=")) {
+    defining = &aliases[token];
+  } else if (Extent alias = aliases.lookup(token); isAlias && alias.bytes) {
+    extent = {alias.bytes, depth + alias.depth};
+  } else if (!depth && startsOp(token, rest)) {
+    defining = nullptr;
+  }
+  if (extent.depth > kDeepestNesting)
+    return llvm::formatv("brackets nest deeper than the limit of {0}",
+                         kDeepestNesting);
+  if (!defining)
+    return "";
+  *defining = {defining->bytes + extent.bytes,
+               std::max(defining->depth, extent.depth)};
+  return defining->bytes > kMostBytes
+             ? "written out, an alias is larger than the limit of 16 MiB"
+             : "";
+}
+
 static LogicalResult checkLimits(MLIRContext *context,
                                  llvm::MemoryBufferRef input) {
   StringRef text = input.getBuffer();
-  auto locate = [&](size_t offset) {
-    StringRef before = text.take_front(offset);
-    return FileLineColLoc::get(context, input.getBufferIdentifier(),
-                               before.count('\n') + 1,
-                               offset - before.rfind('\n'));
-  };
-  if (text.size() > kMostMebibytes << 20)
+  if (text.size() > kMostBytes)
     return emitError(UnknownLoc::get(context), "'")
-           << input.getBufferIdentifier() << "' is larger than the limit of "
-           << kMostMebibytes << " MiB";
+           << input.getBufferIdentifier()
+           << "' is larger than the limit of 16 MiB";
   if (isBytecode(input))
     return success();
 
-  int depth = 0;
+  LimitScanner scanner;
   for (StringRef rest = text; !rest.empty();) {
-    size_t inert = measureInert(rest);
-    if (!inert && StringRef("([{<").contains(rest.front()) &&
-        ++depth > kDeepestNesting)
-      return emitError(locate(text.size() - rest.size()),
-                       "brackets nest deeper than the limit of ")
-             << kDeepestNesting;
-    if (!inert && StringRef(")]}>").contains(rest.front()) && depth)
-      --depth;
-    rest = rest.substr(std::max<size_t>(inert, 1));
+    StringRef before = text.drop_back(rest.size());
+    if (std::string problem = scanner.step(rest); !problem.empty())
+      return emitError(FileLineColLoc::get(context, input.getBufferIdentifier(),
+                                           before.count('\n') + 1,
+                                           before.size() - before.rfind('\n')),
+                       problem);
   }
   return success();
 }

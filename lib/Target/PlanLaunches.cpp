@@ -277,7 +277,8 @@ static FailureOr<json::Object> describeLaunch(HostProgram &program,
 
   for (auto [own, given] :
        llvm::zip(kernel.getArguments(), launch.op.getArguments()))
-    if (llvm::any_of(own.getUsers(), needsAlignedRows))
+    if (isa<MemRefType>(own.getType()) &&
+        llvm::any_of(own.getUsers(), needsAlignedRows))
       requireAlignedRows(program, launch.guard, given);
 
   json::Array parameters;

@@ -12,7 +12,7 @@
 // PY:     for kernel in kernels("sm_90a", replace=replace):
 // PY:       x, stored = random(128, 64, dtype=dtype), blank(128, 64, dtype=dtype)
 // PY:       scattered = blank(101, 64, dtype=dtype)
-// PY:       kernel(x, stored, scattered[:100])
+// PY:       kernel(x, stored, scattered[:100], 16)
 // PY:       check(stored, x)
 // PY:       expected = blank(101, 64)
 // PY:       expected[:100:2, 16:] = x[:100:2, :48]
@@ -25,11 +25,10 @@
 !positions = tensor<128x64xi32, #layout>
 !row = tensor<128xi32, #layout>
 
-attn.kernel @tile_memory(%in: !matrix, %stored: !matrix, %scattered: !matrix) {
+attn.kernel @tile_memory(%in: !matrix, %stored: !matrix, %scattered: !matrix, %first: index) {
   %tile = attn.smem.region "tile" : !smem
   %group = attn.role "group" warps = 4
   %c0 = arith.constant 0 : index
-  %c16 = arith.constant 16 : index
   attn.on %group {
     %row = attn.tile.iota 0 : !row
     %column = attn.tile.iota 1 : !positions
@@ -49,14 +48,14 @@ attn.kernel @tile_memory(%in: !matrix, %stored: !matrix, %scattered: !matrix) {
     %one = arith.constant dense<1> : !row
     %parity = arith.andi %row, %one : !row
     %even = arith.cmpi ne, %parity, %one : !row
-    attn.tile.scatter %again, %scattered[%row, %c16 : !row, index]
+    attn.tile.scatter %again, %scattered[%row, %first : !row, index]
         if %even : tensor<128xi1, #layout> : !tile, !matrix
   }
 }
 
-func.func @main(%in: !matrix, %stored: !matrix, %scattered: !matrix) {
+func.func @main(%in: !matrix, %stored: !matrix, %scattered: !matrix, %first: index) {
   %c1 = arith.constant 1 : index
-  attn.launch @tile_memory(%in, %stored, %scattered) grid(%c1)
-      : !matrix, !matrix, !matrix
+  attn.launch @tile_memory(%in, %stored, %scattered, %first) grid(%c1)
+      : !matrix, !matrix, !matrix, index
   return
 }

@@ -78,12 +78,20 @@ def editor_session(text: str) -> bytes:
     return "\n// -----\n".join(json.dumps(dict(jsonrpc="2.0", **m)) for m in messages).encode()
 
 
+def is_refused(text: str) -> bool:
+    return subprocess.run(["fa-opt"], input=text.encode(), capture_output=True).returncode == 1
+
+
 def make_case(seeds: tuple[list[str], list[str]], rng: random.Random) -> tuple[list[str], bytes]:
-    text = rng.choice(seeds[rng.random() < 0.3])
-    for _ in range(rng.choice([1, 1, 2, 3])):
-        text = mutate(text, rng)
+    # Most mutants stop at the verifier, so most cases search for one that gets further.
+    deep = rng.random() < 0.7
+    text = rng.choice(seeds[not deep])
+    for _ in range(rng.choice([1, 2, 4, 8] if deep else [1, 2])):
+        mutants = (mutate(text, rng) for _ in range(10))
+        text = next((m for m in mutants if m != text and not (deep and is_refused(m))), text)
     tool = rng.random()
-    if tool < 0.05:
+    # Upstream's server reads documents itself, so the limits on input do not guard it.
+    if tool < 0.05 and not re.search(r"#\d{4}", text):
         return ["fa-lsp-server", "-lit-test"], editor_session(text)
     if tool < 0.25:
         passes = ["attn-expand", "attn-check-protocol", "attn-layout-storage", "canonicalize"]

@@ -56,6 +56,14 @@ static Operation *cloneOnto(Operation *op, ValueRange operands,
   return copy;
 }
 
+/// By a shift, which LLVM cannot undo. It would compare bf16 values with a
+/// `.ftz` that PTX does not have.
+static Value widenBF16(Value number) {
+  Expr bits = emit<arith::ExtUIOp>(builder().getI32Type(),
+                                   bitcast(number, builder().getI16Type()));
+  return bitcast((bits << 16).value(), builder().getF32Type());
+}
+
 /// Nothing if `op` cannot be lowered.
 static Values applyToScalars(Operation *op, ValueRange operands) {
   auto types = llvm::map_to_vector(op->getResultTypes(), [](Type type) {
@@ -69,6 +77,11 @@ static Values applyToScalars(Operation *op, ValueRange operands) {
     return {Expr(first).as(types[0])};
   if (isa<arith::BitcastOp>(op))
     return {bitcast(first, types[0])};
+  if (isa<arith::ExtFOp>(op) && first.getType().isBF16())
+    return {Expr(widenBF16(first)).as(types[0])};
+  if (isa<arith::CmpFOp>(op) && first.getType().isBF16())
+    return cloneOnto(op, llvm::map_to_vector(operands, widenBF16), types)
+        ->getResults();
   if (isNative(op))
     return cloneOnto(op, operands, types)->getResults();
   Expr result =
