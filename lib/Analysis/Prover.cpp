@@ -53,8 +53,8 @@ private:
 struct Precision {
   /// See `Vocabulary::finish`.
   int64_t slack;
-  /// Whether states that differ only in their histories become one.
-  bool mergesHistories;
+  /// Whether states that differ only in these become one.
+  bool mergesHistories, mergesZones;
 };
 
 class Prover {
@@ -177,8 +177,12 @@ void Prover::remember(State state) {
   budget -= alike.size();
   for (size_t number : alike) {
     State &known = states[number];
-    if (!known.zone.includes(state.zone))
-      continue;
+    if (!known.zone.includes(state.zone)) {
+      if (!precision.mergesZones)
+        continue;
+      known.zone.join(state.zone);
+      open.insert(number);
+    }
     if (!precision.mergesHistories) {
       if (History(known.machine.history).weaken(history))
         continue;
@@ -238,7 +242,8 @@ Proof Prover::run() {
   for (size_t next = 0; !obstacle && !open.empty(); ++next) {
     auto found = open.lower_bound(next);
     next = open.extract(found == open.end() ? open.begin() : found).value();
-    obstacle = followAnswers(states[next]);
+    // A copy, since the state may be merged with one of its own successors.
+    obstacle = followAnswers(State(states[next]));
   }
   return {int64_t(states.size()), obstacle};
 }
@@ -250,9 +255,11 @@ Proof protocol::prove(Program &program) {
     deepestRing = std::max<int64_t>(deepestRing, cursor.slots);
 
   Proof proof;
-  for (Precision precision : {Precision{1, true},
-                              {deepestRing + 3, true},
-                              {deepestRing + 3, false}}) {
+  // The coarsest attempt is the quickest, and usually enough.
+  for (Precision precision : {Precision{1, true, true},
+                              {1, true, false},
+                              {deepestRing + 3, true, false},
+                              {deepestRing + 3, false, false}}) {
     Prover prover(program, precision);
     Proof attempt = prover.run();
     if (!prover.isOutOfBudget() || !proof.obstacle)

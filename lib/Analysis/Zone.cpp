@@ -62,14 +62,13 @@ int Vocabulary::track(int number) {
 
 void Vocabulary::relate(Term a, Term b) {
   int first = track(a.atom), second = track(b.atom);
-  if (first && second) {
+  if (first && second)
     packs.join(first, second);
-    return;
-  }
+  Row &row = rows[std::max(first, second)];
+  int64_t &most = first && second ? row.reach : row.limit;
   int64_t distance = std::abs(a.offset - b.offset);
-  int64_t &limit = rows[first + second].limit;
   if (distance <= Terms::kLongestExactLoop)
-    limit = std::max(limit, distance);
+    most = std::max(most, distance);
 }
 
 void Vocabulary::addCondition(Term condition) {
@@ -152,6 +151,7 @@ void Vocabulary::finish(int64_t slack) {
     Row &row = rows[number];
     row.pack = packs.findLeader(number);
     byPack[row.pack].limit = std::max(byPack[row.pack].limit, row.limit);
+    byPack[row.pack].reach = std::max(byPack[row.pack].reach, row.reach);
     byPack[row.pack].hasResidue |= row.hasResidue;
     for (int variable : atomAt(number).variables)
       if (variable != row.atom)
@@ -160,6 +160,7 @@ void Vocabulary::finish(int64_t slack) {
   for (Row &row : llvm::drop_begin(rows)) {
     const Row &pack = byPack[row.pack];
     row.limit = pack.limit < 0 ? 0 : pack.limit + slack;
+    row.reach = std::max<int64_t>(pack.reach, 0) + slack;
     // A trip count gets its residue from the counter that reaches it.
     row.hasResidue |= pack.hasResidue && terms[row.atom].kind == Atom::Counter;
   }
@@ -364,7 +365,9 @@ void Zone::widen(const BitVector &live) {
         at(row, other) = at(other, row) = kUnbounded;
         continue;
       }
-      int64_t limit = other ? kLongestLag : variable.limit;
+      int64_t limit = other == 0                               ? variable.limit
+                      : vocabulary->atomAt(other).isVariable() ? kLongestLag
+                                                               : variable.reach;
       loosen(at(row, other), limit);
       loosen(at(other, row), limit);
     }
@@ -382,6 +385,13 @@ bool Zone::includes(const Zone &other) const {
          llvm::equal(residues, other.residues, [](int mine, int theirs) {
            return mine < 0 || mine == theirs;
          });
+}
+
+void Zone::join(const Zone &other) {
+  for (auto [mine, theirs] : llvm::zip_equal(bounds, other.bounds))
+    mine = std::max(mine, theirs);
+  for (auto [mine, theirs] : llvm::zip_equal(residues, other.residues))
+    mine = mine == theirs ? mine : -1;
 }
 
 //===----------------------------------------------------------------------===//

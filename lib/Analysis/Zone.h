@@ -43,8 +43,9 @@ private:
     bool hasResidue = false;
     /// Only rows of one pack are compared with each other.
     int pack = 0;
-    /// Widening forgets a variable's value beyond this.
-    int64_t limit = -1;
+    /// Widening forgets a variable's value beyond `limit`, and its distance
+    /// from anything but another variable beyond `reach`.
+    int64_t limit = -1, reach = -1;
     SmallVector<int> dependents;
   };
 
@@ -91,6 +92,8 @@ public:
   /// Forgets dead rows and large values, which leaves finitely many zones.
   void widen(const BitVector &live);
   bool includes(const Zone &other) const;
+  /// Grows to include `other`.
+  void join(const Zone &other);
   bool isEmpty() const { return empty; }
 
   /// Whether the conditions are shown never to hold together.
