@@ -4,6 +4,7 @@
 // RUN: fa-opt %s --verify-roundtrip | fa-opt | FileCheck %s
 // RUN: %python %root/docs/generate.py --check-examples %s
 
+// CHECK: #fragment = #attn.layout<fragment>
 // CHECK-LABEL: attn.kernel @sm100(%{{.+}}: memref<?x64xbf16>, %{{.+}}: memref<?xf32>, %{{.+}}: index) target = sm_100a cluster = 2
 attn.kernel @sm100(%A: memref<?x64xbf16>, %lse: memref<?xf32>, %n: index) target = sm_100a cluster = 2 {
   // CHECK: %q = attn.smem.region "q" : !attn.smem<128x64xbf16, swizzle = 128>

@@ -320,7 +320,7 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registerTranslations(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  MLIRContext context(registry);
   context.printOpOnDiagnostic(false);
 
   llvm::SourceMgr sources;

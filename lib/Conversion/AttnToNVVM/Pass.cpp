@@ -11,6 +11,8 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::attn {
 #define GEN_PASS_DEF_CONVERTTONVVMPASS
@@ -33,8 +35,32 @@ static LogicalResult verifyPrepared(KernelOp kernel) {
   return success();
 }
 
+/// The walk repeats constants and leaves unused elements behind. They are most
+/// of what it writes, and every later step would pay for them.
+static void tidy(LLVM::LLVMFuncOp function) {
+  Block &entry = function.front();
+  llvm::MapVector<std::pair<Attribute, Type>, Operation *> constants;
+  function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
+      [&](Operation *op) {
+        Attribute value;
+        if (!op->getNumRegions() && isOpTriviallyDead(op))
+          return op->erase();
+        if (!matchPattern(op, m_Constant(&value)))
+          return;
+        auto [kept, isNew] =
+            constants.try_emplace({value, op->getResult(0).getType()}, op);
+        if (isNew)
+          return;
+        op->replaceAllUsesWith(kept->second);
+        op->erase();
+      });
+  for (auto [key, constant] : constants)
+    constant->moveBefore(&entry, entry.begin());
+}
+
 /// Converts the upstream ops that the lowering left in `function`.
 static LogicalResult finish(Operation *function) {
+  tidy(cast<LLVM::LLVMFuncOp>(function));
   MLIRContext *context = function->getContext();
   LLVMTypeConverter types(context);
   RewritePatternSet patterns(context);

@@ -51,7 +51,23 @@ SmallVector<Type> getThreadTypes(Type type) {
                                               : VectorType::get(2, element));
 }
 
+/// The vector whose elements, in order, are `scalars`, if there is one.
+static Value findWhole(ValueRange scalars) {
+  Value whole;
+  for (auto [number, scalar] : llvm::enumerate(scalars)) {
+    auto element = scalar.getDefiningOp<LLVM::ExtractElementOp>();
+    if (!element || (whole && element.getVector() != whole) ||
+        !Expr(element.getPosition()).is(number) ||
+        element.getVector().getType().getNumElements() != std::ssize(scalars))
+      return {};
+    whole = element.getVector();
+  }
+  return whole;
+}
+
 Value pack(ValueRange scalars) {
+  if (Value whole = findWhole(scalars))
+    return whole;
   Value vector = emit<LLVM::PoisonOp>(
       VectorType::get(int64_t(scalars.size()), scalars.front().getType()));
   for (auto [number, scalar] : llvm::enumerate(scalars))

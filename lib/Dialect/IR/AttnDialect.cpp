@@ -35,7 +35,24 @@ static void printMatrix(AsmPrinter &printer, int64_t rows, int64_t columns,
 #define GET_TYPEDEF_CLASSES
 #include "attn/Dialect/IR/AttnTypes.cpp.inc"
 
+namespace {
+/// Prints layouts as `#rows` and so on, since every tile's type has one.
+struct LayoutAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::getAlias;
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attribute, raw_ostream &name) const override {
+    auto layout = dyn_cast<LayoutAttr>(attribute);
+    if (!layout)
+      return AliasResult::NoAlias;
+    name << stringifyDistribution(layout.getDistribution());
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
 void AttnDialect::initialize() {
+  addInterfaces<LayoutAliases>();
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "attn/Dialect/IR/AttnAttrs.cpp.inc"
