@@ -7,8 +7,9 @@ import argparse
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -164,30 +165,41 @@ def model(probe: Probe) -> float:
     return float(out[0]) / REPEATS
 
 
-def measure(probe: Probe) -> float:
-    import torch
+def on_gpu(ptx: str, ctas: int, threads: int, shared: int = 0) -> Callable[..., None]:
+    """A function that launches the entry `probe` with integer arguments, in PyTorch's context."""
     from cuda.bindings import driver
 
-    def call(function, *arguments):
+    def call(function: Any, *arguments: object) -> Any:
         status, *results = function(*arguments)
         if status != driver.CUresult.CUDA_SUCCESS:
             raise RuntimeError(f"{function.__name__}: {status!r}")
         return results[0] if results else None
 
-    source = torch.zeros(SOURCE_BYTES, dtype=torch.uint8, device="cuda")
-    out = torch.zeros(probe.ctas, dtype=torch.int32, device="cuda")
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "probe.ptx").write_text(probe.ptx())
+        Path(folder, "probe.ptx").write_text(ptx)
         subprocess.run(["ptxas", "-arch=sm_90a", "probe.ptx", "-o", "out"], cwd=folder, check=True)
         module = call(driver.cuModuleLoadData, Path(folder, "out").read_bytes())
     kernel = call(driver.cuModuleGetFunction, module, b"probe")
     limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-    call(driver.cuFuncSetAttribute, kernel, limit, SHARED)
-    values = np.array([source.data_ptr(), out.data_ptr(), REPEATS], np.uint64)
-    pointers = values.ctypes.data + 8 * np.arange(3, dtype=np.uint64)
-    launch = (probe.ctas, 1, 1, probe.threads, 1, 1, SHARED, 0, pointers.ctypes.data, 0)
+    call(driver.cuFuncSetAttribute, kernel, limit, shared)
+
+    def launch(*arguments: int) -> None:
+        values = np.array(arguments, np.uint64)
+        pointers = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
+        sizes = (ctas, 1, 1, threads, 1, 1, shared)
+        call(driver.cuLaunchKernel, kernel, *sizes, 0, pointers.ctypes.data, 0)
+
+    return launch
+
+
+def measure(probe: Probe) -> float:
+    import torch
+
+    source = torch.zeros(SOURCE_BYTES, dtype=torch.uint8, device="cuda")
+    out = torch.zeros(probe.ctas, dtype=torch.int32, device="cuda")
+    launch = on_gpu(probe.ptx(), probe.ctas, probe.threads, SHARED)
     for _ in range(2):  # The first run fills the caches.
-        call(driver.cuLaunchKernel, kernel, *launch)
+        launch(source.data_ptr(), out.data_ptr(), REPEATS)
     return float(out.float().mean()) / REPEATS
 
 

@@ -63,7 +63,7 @@ enum class TensorMapType : uint8_t {
 /// The arguments of `cuTensorMapEncodeTiled`, innermost dimension first.
 struct TensorMapSpec {
   TensorMapType type = TensorMapType::U8;
-  /// A host address. Only the bytes that a copy touches need to be valid.
+  /// A host address. Loads that reach out of bounds need it to be readable.
   uint64_t address = 0;
   llvm::ArrayRef<uint64_t> sizes;
   /// In bytes, for every dimension but the first.

@@ -64,6 +64,10 @@ bool Clock::holdsBack(const Warp &warp, const Instruction &instruction) {
   WarpTime &time = warps[warp.index];
   time.ordered =
       std::max({time.ordered, time.lastIssue, inputsReady(warp, instruction)});
+  const std::deque<double> &queued = sms[warp.cta.rank].lastMmaEnds;
+  if (instruction.effect == Effect::WarpgroupMma &&
+      queued.size() == chip.wgmmaQueue)
+    stall(warp, queued.front(), "room in the wgmma queue");
   return readyAt(warp) > cluster.now;
 }
 
@@ -129,6 +133,9 @@ double Clock::bookMma(const Cta &cta, double start, double cycles,
   sm.tensorCoreFree = std::max(begin + cycles, read);
   unit(cta, Resource::TensorCore).book(begin, cycles);
   totals.usefulMma += useful;
+  sm.lastMmaEnds.push_back(sm.tensorCoreFree);
+  if (sm.lastMmaEnds.size() > chip.wgmmaQueue)
+    sm.lastMmaEnds.pop_front();
   if (sm.lastMmaSlice < slices.size() && slices[sm.lastMmaSlice].end == begin)
     slices[sm.lastMmaSlice].end = sm.tensorCoreFree;
   else if (addSlice(
@@ -277,9 +284,10 @@ void Clock::account(const Step &step) {
 void Clock::resume(const Step &step) {
   const Cost &cost = profile.costs[step.pc];
   WarpTime &time = warps[step.warp.index];
-  stall(step.warp, double(cluster.now), time.waitsFor);
-  // A poll pays when it runs again.
-  if (cost.timing == Timing::Wait && step.instruction.effect != Effect::Poll)
+  bool polls = step.instruction.effect == Effect::Poll;
+  stall(step.warp, double(cluster.now) + (polls ? chip.wakeLatency : 0),
+        time.waitsFor);
+  if (cost.timing == Timing::Wait && !polls)
     time.ordered = time.arithmetic = time.ordered + cost.latency;
 }
 

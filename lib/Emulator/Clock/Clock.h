@@ -62,6 +62,7 @@ private:
   struct Sm {
     std::array<std::array<Calendar, warpsPerGroup>, resourceCount> units;
     double tensorCoreFree = 0;
+    std::deque<double> lastMmaEnds;
     /// The current instruction's traffic.
     double sharedBytes = 0;
     size_t lastMmaSlice = ~size_t(0);

@@ -20,7 +20,6 @@ Chip Chip::of(StringRef target) {
   return {.name = isUltra ? "B300" : "B200",
           .flopsPerCycle = 8192,
           .mufuCycles = isUltra ? 4.0 : 8.0,
-          .l2Bytes = 48,
           .mmaLatency = 120};
 }
 

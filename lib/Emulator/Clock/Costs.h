@@ -34,21 +34,25 @@ struct Chip {
   double mufuCycles = 8;
   double sharedBytes = 128;
   /// One SM's share while all of them are loading.
-  double l2Bytes = 32;
+  double l2Bytes = 40;
   double tensorLoadBytes = 40;
   double tensorStoreBytes = 100;
 
-  double aluLatency = 5;
-  double mufuLatency = 20;
-  double branchLatency = 8;
-  double sharedLatency = 28;
-  double globalLatency = 500;
-  double bulkLatency = 700;
-  double barrierLatency = 24;
+  double aluLatency = 4;
+  double mufuLatency = 16;
+  double branchLatency = 4;
+  double sharedLatency = 24;
+  double globalLatency = 280;
+  double bulkLatency = 300;
+  double barrierLatency = 18;
+  /// From the end of a phase to the next test by a warp that sleeps on it.
+  double wakeLatency = 50;
   double tensorMemoryLatency = 32;
   /// From the end of an MMA's turn on the tensor core to its result.
-  double mmaLatency = 64;
+  double mmaLatency = 36;
   double pairLatency = 34;
+  /// A wgmma cannot issue while this many are unfinished.
+  unsigned wgmmaQueue = 5;
 };
 
 /// What the clock does with an instruction, beyond issuing it.

@@ -248,6 +248,17 @@ static void takeSignal(Decoder &decoder, Destination &destination) {
   destination.inPairs = decoder.takeAny({"cta_group::1", "cta_group::2"}) == 1U;
 }
 
+// An H100 reads there for the elements that it then fills.
+static void requireReadableBase(const Step &step, const TensorMap &map) {
+  if (llvm::none_of(step.cluster.grid.buffers, [&](const Buffer &buffer) {
+        return map.address - buffer.address < buffer.size;
+      }))
+    fault(Fault::OutOfBounds,
+          "a load that reaches outside its tensor also reads the tensor map's "
+          "base address {:x}, which is in no array",
+          map.address);
+}
+
 static Handler decodeTensorLoad(Decoder &decoder, Space space, unsigned rank) {
   Destination destination{decoder.address(space)};
   auto [map, coordinates] = takeTensor(decoder, rank);
@@ -258,11 +269,15 @@ static Handler decodeTensorLoad(Decoder &decoder, Space space, unsigned rank) {
     if (box.map.fillNaN != 0)
       for (size_t i = 0; i < box.bytes; i += sizeof(fillNaN))
         std::memcpy(&staging.data[i], &fillNaN, sizeof(fillNaN));
+    uint64_t loaded = 0;
     box.forEachRun([&](size_t offset, uint64_t address, uint32_t size) {
+      loaded += size;
       Location from = locate(step, firstLane(step.lanes), Space::Global,
                              address, {size, chunkBytes});
       std::memcpy(&staging.data[offset], from.data, size);
     });
+    if (loaded != box.bytes)
+      requireReadableBase(step, box.map);
     destination.receive(step, tensorAlignment, staging);
     step.traced[2] |= uint64_t(box.map.swizzle) << 32;
   });
