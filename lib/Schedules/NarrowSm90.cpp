@@ -36,7 +36,7 @@ struct Config {
 
   int64_t keyDim, valueDim, consumers, cluster, keys = 0, polynomial;
   int64_t queryStages, consumerRegisters = 0, loaderRegisters = 0;
-  bool queriesInRegisters, pingPong, stagedOutput = false;
+  bool queriesInRegisters, pingPong, overlap, stagedOutput = false;
   KvRing::Options keyRing, valueRing;
 };
 
@@ -53,6 +53,7 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   cluster = tuning.get("cluster", 1);
   polynomial = tuning.get("polynomial", 0);
   pingPong = consumers > 1 && tuning.get("ping_pong", true);
+  overlap = tuning.get("overlap", true);
   queriesInRegisters = tuning.get("query_registers", 0) >= keyDim;
   queryStages = tuning.get("query_stages", 1);
   if (consumers > 1) {
@@ -176,7 +177,7 @@ private:
     }
 
     Expr products, sums;
-    Slot k = keys.wait(), v;
+    Slot k = keys.wait();
     inTurn([&] { products = wgmma(query, keys.operand(k, keyChunk())); });
     Expr scores = await(products);
     k.release();
@@ -186,15 +187,21 @@ private:
     softmax.count(scores);
     Var weights = scores.cast(problem.operand);
 
+    // ptxas moves a wait for a product up to the start of its block, which
+    // would put it before the softmax. Waiting for the next values ends that
+    // block.
+    Var v = config.overlap ? values.wait().value : Expr();
     auto startOutput = [&] {
-      v = values.wait();
-      sums = wgmma(weights, values.operand(v, valueChunk()), output);
+      Slot slot = config.overlap ? Slot{v} : values.wait();
+      sums = wgmma(weights, values.operand(slot, valueChunk()), output);
+      return slot;
     };
+    Slot used;
     work.forLaterSteps([&](const Expr &step, bool masked) {
       k = keys.wait();
       inTurn([&] {
         products = wgmma(query, keys.operand(k, keyChunk()));
-        startOutput();
+        used = startOutput();
       });
       scores = await(products);
       k.release();
@@ -202,16 +209,18 @@ private:
       auto [factor, needed] = softmax.follow(scores);
       scores = softmax.weigh(scores);
       softmax.count(scores);
+      if (config.overlap)
+        v = values.wait().value;
       output = await(sums);
-      v.release();
+      used.release();
       weights = scores.cast(problem.operand);
       when(needed, [&] { output = output * factor; });
     });
     if (!config.queriesInRegisters)
       q.release();
-    startOutput();
+    used = startOutput();
     output = await(sums);
-    v.release();
+    used.release();
   }
 
   void store(const Rows &rows, const Expr &result) const {

@@ -175,17 +175,24 @@ static json::Object describeTensorMap(HostProgram &program, Value memref,
     PlanValue stride =
         values.apply("mul", view.strides[dimension], elementBytes);
     int64_t side = map.box[dimension];
-    if (map.clipDimension != dimension) {
+    if (map.clipDimension == dimension)
+      // One entry may have any stride, but the map takes it for more.
+      addDimension(values.constant(side),
+                   values.select(values.apply("le", size, 1),
+                                 values.constant(TensorMapSpec::kLowStride),
+                                 stride),
+                   side);
+    else if (!map.folds(dimension))
       addDimension(size, stride, side);
-      continue;
-    }
-    // One entry may have any stride, but the map takes it for two.
-    stride =
-        values.select(values.apply("le", size, 1), values.constant(16), stride);
-    address = values.apply("sub", address, values.apply("mul", stride, side));
-    addDimension(values.constant(side), stride, side);
-    addDimension(values.select(size, values.apply("add", size, 1), size),
-                 stride, /*side=*/1);
+  }
+  if (map.clipDimension) {
+    // A map of an empty memref must be empty too.
+    PlanValue size = values.constant(TensorMapSpec::kOffsetSize);
+    for (PlanValue side : view.sizes)
+      size = values.select(side, size, side);
+    for (int64_t stride :
+         {TensorMapSpec::kLowStride, TensorMapSpec::kHighStride})
+      addDimension(size, values.constant(stride), /*side=*/1);
   }
   return json::Object{
       {"kind", "tensor_map"},          {"argument", program.getName(memref)},

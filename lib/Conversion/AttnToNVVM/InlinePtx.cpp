@@ -123,7 +123,7 @@ static std::string nameOperands(int64_t first, int64_t count) {
 // One statement holds it all, so that LLVM can put nothing between the fence
 // and the last wgmma: ptxas would answer by serialising them.
 Values ptx::WgmmaChain::emit(ValueRange accumulator) const {
-  int64_t bandRegisters = n / 2, registers = bands * bandRegisters;
+  int64_t blockRegisters = n / 2, registers = blocks * blockRegisters;
   int64_t elementBytes = getBytes(aElement);
   std::string text = "wgmma.fence.sync.aligned;";
   llvm::raw_string_ostream out(text);
@@ -138,7 +138,7 @@ Values ptx::WgmmaChain::emit(ValueRange accumulator) const {
         "\n\twgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3} {4}, ", n,
         kMmaStepBytes / elementBytes, getPtxName(aElement),
         getPtxName(bElement),
-        nameOperands(step.band * bandRegisters, bandRegisters));
+        nameOperands(step.block * blockRegisters, blockRegisters));
     out << use(step.a) << ", ";
     out << use(step.b) << ", " << int(step.accumulates) << ", 1, 1";
     if (elementBytes == 2 && step.a.size() == 1)

@@ -30,15 +30,15 @@ Values pin(ValueRange values);
 /// A fence and the wgmmas that accumulate one product.
 struct WgmmaChain {
   struct Step {
-    /// Which 64 rows of the accumulator.
-    int64_t band;
+    /// Which 64 x n block of the accumulator.
+    int64_t block;
     /// Four registers, or one descriptor.
     Values a;
     Value b;
     bool accumulates;
   };
 
-  int64_t bands;
+  int64_t blocks;
   int64_t n;
   Type aElement;
   Type bElement;

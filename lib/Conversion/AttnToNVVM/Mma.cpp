@@ -125,22 +125,31 @@ void KernelLowering::lower(WgmmaOp op) {
   else
     registers = getWgmmaFactor(op.getA(), op.getInterleaved());
 
-  constexpr int64_t kBandRows = 64;
-  ptx::WgmmaChain chain{op.getType().getTileType().getDimSize(0) / kBandRows,
-                        b.operand.extent(),
-                        getElement(op.getA()),
-                        getElement(op.getB()),
-                        !op.getTransposeA(),
-                        op.getTransposeB()};
+  // ptxas refuses an instruction that outgrows the registers of the launch,
+  // whatever the role's budget, so a wide product may take two.
+  constexpr int64_t kBandRows = 64, kOtherRegisters = 24;
+  int64_t n = b.operand.extent();
+  int64_t granule = b.operand.kMajor ? 8 : b.operand.layout.slabColumns();
+  int64_t halves = n / 2 + kOtherRegisters > warps.launchRegisters() &&
+                           n % (2 * granule) == 0
+                       ? 2
+                       : 1;
+  int64_t bands = op.getType().getTileType().getDimSize(0) / kBandRows;
+  ptx::WgmmaChain chain{bands * halves,        n / halves,
+                        getElement(op.getA()), getElement(op.getB()),
+                        !op.getTransposeA(),   op.getTransposeB()};
   int64_t depth = kMmaStepBytes / getBytes(chain.bElement);
   int64_t steps = b.operand.depth() / depth;
   for (int64_t step = 0; step < steps; ++step)
-    for (int64_t band = 0; band < chain.bands; ++band)
+    for (int64_t block = 0; block < chain.blocks; ++block) {
+      int64_t band = block / halves;
       chain.steps.push_back(
-          {band,
+          {block,
            a ? Values{a->at(band * kBandRows, step * depth)}
              : Values(ArrayRef(registers).slice((band * steps + step) * 4, 4)),
-           b.at(0, step * depth), step > 0 || op.getAccumulator()});
+           b.at(block % halves * chain.n, step * depth),
+           step > 0 || op.getAccumulator()});
+    }
   Values results = chain.emit(op.getAccumulator() ? parts(op.getAccumulator())
                                                   : ArrayRef<Value>());
   values[op] = std::move(results);

@@ -11,20 +11,43 @@ Value KernelLowering::getTensorMap(Operation *op) {
                     abi.maps.begin()];
 }
 
-/// Innermost first. `TensorMapSpec` explains the two that clip.
+/// Innermost first. `TensorMapSpec` explains how they clip.
 template <typename TmaOp>
 Values KernelLowering::getCoordinates(TmaOp op) {
-  Values coordinates = parts(op.getIndices());
-  if (std::optional<uint32_t> clip = op.getClipDimension()) {
-    Expr start = coordinates[*clip];
-    Expr room =
-        select(start < 0, 0, arrays[op.getMemory()].sizes[*clip] - start);
-    int64_t side = op.getBox()[*clip];
-    Expr length = clamp(min(scalar(op.getClipLength()), room), 0, side);
-    coordinates[*clip] = i32(start + length);
-    coordinates.insert(coordinates.begin() + *clip + 1, i32(side - length));
+  Values indices = parts(op.getIndices());
+  if (!op.getClipLength())
+    return llvm::to_vector(llvm::reverse(indices));
+
+  TensorMapSpec map = TensorMapSpec::of(op);
+  const Array &array = arrays[op.getMemory()];
+  auto getStride = [&](unsigned dimension) {
+    return array.strides[dimension] *
+           i64(getBytes(op.getMemory().getType().getElementType()));
+  };
+  unsigned clip = *map.clipDimension;
+  Expr start = indices[clip], inside = start >= 0, offset = i64(0);
+  for (unsigned dimension = 0; dimension < indices.size(); ++dimension) {
+    if (!map.folds(dimension))
+      continue;
+    inside = inside & emit<arith::CmpIOp>(arith::CmpIPredicate::ult,
+                                          indices[dimension],
+                                          i32(array.sizes[dimension]));
+    offset = offset + getStride(dimension) * indices[dimension];
   }
-  std::ranges::reverse(coordinates);
+  Expr length = min(scalar(op.getClipLength()), array.sizes[clip] - start);
+  Expr skipped =
+      map.box[clip] - clamp(select(inside, length, 0), 0, map.box[clip]);
+  indices[clip] = i32(skipped);
+  offset = offset + select(array.sizes[clip] <= 1, TensorMapSpec::kLowStride,
+                           getStride(clip)) *
+                        i64(start - skipped);
+
+  Values coordinates;
+  for (unsigned dimension : llvm::reverse(llvm::seq<unsigned>(indices.size())))
+    if (!map.folds(dimension))
+      coordinates.push_back(indices[dimension]);
+  for (int64_t stride : {TensorMapSpec::kLowStride, TensorMapSpec::kHighStride})
+    coordinates.push_back(i32(offset / stride % TensorMapSpec::kOffsetSize));
   return coordinates;
 }
 

@@ -1,6 +1,7 @@
 //===- AsyncOps.cpp - Verifiers of TMA copies, MMAs and TMEM access -------===//
 
 #include "Verifiers.h"
+#include "attn/Dialect/IR/KernelABI.h"
 #include "attn/Layout/Descriptors.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -61,12 +62,11 @@ static LogicalResult verifyTma(TmaOp op) {
   if (clip.has_value() != bool(op.getClipLength()) ||
       (clip && *clip >= rank - 1))
     return op.emitOpError("can clip any dimension but the last, to a length");
-  constexpr size_t kMostDimensions = 5;
-  if (rank + clip.has_value() > kMostDimensions)
+  constexpr int64_t kMostDimensions = 5;
+  if (int64_t needed = TensorMapSpec::of(op).rank(); needed > kMostDimensions)
     return op.emitOpError("needs a tensor map of ")
-           << rank + clip.has_value() << " dimensions"
-           << (clip ? ", one of them to clip" : "") << ", but the most is "
-           << kMostDimensions;
+           << needed << " dimensions" << (clip ? ", two of them to clip" : "")
+           << ", but the most is " << kMostDimensions;
   int64_t row = getKnownFirstRow(op.getTile());
   if (row % 128 * tile.getLayout().rowPitch() % 128)
     return op.emitOpError("needs a tile that starts on a multiple of 128 "

@@ -19,6 +19,12 @@ TensorMapSpec TensorMapSpec::of(Operation *tma) {
       });
 }
 
+int64_t TensorMapSpec::rank() const {
+  return llvm::count_if(llvm::seq<unsigned>(box.size()),
+                        [&](unsigned dimension) { return !folds(dimension); }) +
+         (clipDimension ? 2 : 0);
+}
+
 KernelABI::KernelABI(KernelOp kernel) {
   kernel.walk([&](Operation *op) {
     if (!isa<TmaLoadOp, TmaStoreOp>(op))
@@ -47,11 +53,14 @@ KernelABI::KernelABI(KernelOp kernel) {
                       llvm::IsaPred<TmaLoadOp, TmaStoreOp, memref::DimOp>);
     if (addressed)
       add(KernelParameter::Address);
+    bool clipped = llvm::any_of(maps, [&](const TensorMapSpec &map) {
+      return map.argument == argument.getArgNumber() && map.clipDimension;
+    });
     SmallVector<int64_t> strides = type.getStridesAndOffset().first;
     for (unsigned dimension = 0; dimension < type.getRank(); ++dimension) {
       if (type.isDynamicDim(dimension))
         add(KernelParameter::Size, dimension);
-      if (addressed && ShapedType::isDynamic(strides[dimension]))
+      if ((addressed || clipped) && ShapedType::isDynamic(strides[dimension]))
         add(KernelParameter::Stride, dimension);
     }
   }

@@ -15,17 +15,30 @@ namespace mlir::attn {
 /// The tensor map behind some TMA ops. Dimensions are in the memref's order,
 /// outermost first; the hardware lists them the other way round.
 ///
-/// A map that clips dimension D, with box side B, size S and stride T, has two
-/// dimensions of stride T in its place: an outer one of size S + 1 and box
-/// side 1, and an inner one of size and box side B. Its address is B * T
-/// before the memref's. Coordinates (start + n, B - n) then reach `n` entries
-/// from `start`, and the hardware finds the rest out of bounds.
+/// A map that clips a dimension to `n` of its box's B entries gives it the size
+/// B. Coordinate B - n then leaves the rest out of bounds. Two more dimensions,
+/// outermost, take the low and the high part of any 64-bit offset, which moves
+/// that coordinate to the box's start and stands for all dimensions whose side
+/// is 1. The offset may be negative, and wraps. The map's address cannot be
+/// moved back instead: TMA touches it for entries that are out of bounds.
 struct TensorMapSpec {
   unsigned argument;
   /// The last side is one slab wide.
   SmallVector<int64_t, 5> box;
   int64_t swizzle;
   std::optional<unsigned> clipDimension;
+
+  /// The offset's two dimensions have this size, and these strides.
+  static constexpr int64_t kOffsetSize = int64_t(1) << 30;
+  static constexpr int64_t kLowStride = 16;
+  static constexpr int64_t kHighStride = kOffsetSize * kLowStride;
+
+  /// Whether the offset stands for a dimension, which the map then lacks.
+  bool folds(unsigned dimension) const {
+    return clipDimension && clipDimension != dimension &&
+           dimension + 1 < box.size() && box[dimension] == 1;
+  }
+  int64_t rank() const;
 
   /// For an `attn.tma.load` or `attn.tma.store`.
   static TensorMapSpec of(Operation *tma);
