@@ -1,7 +1,9 @@
 """What `emulate` takes, what it refuses, and what its reports say."""
 
 import contextlib
+import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,6 +44,15 @@ def alarm(seconds):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+def test_the_manuals_example_and_its_report():
+    page = Path(__file__).parents[3].joinpath("docs/emulator.md").read_text()
+    example, report = re.findall(r"```(?:python)?\n(.*?)\n```", page, re.DOTALL)[:2]
+    exec(example, {})
+    with pytest.raises(KernelFault) as caught:
+        exec(example.replace("  bar.sync 0;\n", ""), {})
+    assert str(caught.value) == report
 
 
 def test_every_cta_of_a_grid_runs_once():
