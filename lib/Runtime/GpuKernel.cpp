@@ -6,6 +6,7 @@
 #include "attn/Runtime/Invocation.h"
 #include "attn/Runtime/Kernel.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/MathExtras.h"
@@ -23,11 +24,32 @@ uint64_t getClusterSize(const LaunchSpec &spec) {
   return uint64_t{spec.cluster[0]} * spec.cluster[1] * spec.cluster[2];
 }
 
+/// Whether the map covers at least 128 KiB, with no gap and no overlap.
+bool isLargeAndDense(const emulator::TensorMapSpec &map) {
+  using Type = emulator::TensorMapType;
+  llvm::SmallVector<std::pair<uint64_t, uint64_t>, maxTensorMapRank> outer;
+  for (auto [stride, size] : llvm::zip(map.strides, map.sizes.drop_front()))
+    if (size > 1)
+      outer.emplace_back(stride, size);
+  llvm::sort(outer);
+  uint64_t bytes = map.sizes[0] * (map.type == Type::U64   ? 8
+                                   : map.type == Type::U32 ? 4
+                                   : map.type == Type::U16 ? 2
+                                                           : 1);
+  for (auto [stride, size] : outer) {
+    if (stride != bytes)
+      return false;
+    bytes = llvm::SaturatingMultiply(bytes, size);
+  }
+  return bytes >= 128 << 10;
+}
+
 class GpuKernel final : public Kernel {
 public:
   GpuKernel(Manifest manifest, int smCount, const cuda::Driver &driver,
-            cuda::Device device)
-      : Kernel(std::move(manifest), smCount), driver(driver), device(device) {}
+            cuda::Device device, bool isBlackwell)
+      : Kernel(std::move(manifest), smCount), driver(driver), device(device),
+        isBlackwell(isBlackwell) {}
 
   ~GpuKernel() override {
     if (module)
@@ -111,6 +133,10 @@ private:
         /*interleave=*/0, swizzle, promoteTo128Bytes, /*fill=*/0);
     if (Error error = driver.check(result, "encode it"))
       return error;
+    // The driver may set bit 85 although Blackwell then fetches from beyond a
+    // small or sparse tensor. Clearing it is NVIDIA's own workaround.
+    if (isBlackwell && !isLargeAndDense(map))
+      bytes[85 / 8] &= ~std::byte{1 << 85 % 8};
     return bytes;
   }
 
@@ -160,6 +186,7 @@ private:
 
   const cuda::Driver &driver;
   cuda::Device device;
+  bool isBlackwell;
   cuda::Context context = nullptr;
   bool retainsContext = false;
   cuda::Module module = nullptr;
@@ -218,7 +245,7 @@ Kernel::loadOnGpu(Manifest manifest, llvm::StringRef cubin, int ordinal) {
                        " is " + architecture);
 
   auto kernel = std::make_unique<GpuKernel>(std::move(manifest), smCount,
-                                            *driver, device);
+                                            *driver, device, major == 10);
   if (Error error = kernel->load(cubin))
     return error;
   return kernel;

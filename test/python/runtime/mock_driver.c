@@ -49,8 +49,9 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
                               CUdevice device) {
+  int major = getenv("MOCK_BLACKWELL") ? 10 : 9;
   *value = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? 132
-           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? major
            : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0
                                                                        : -1;
   return CUDA_SUCCESS;
@@ -135,6 +136,7 @@ CUresult cuTensorMapEncodeTiled(
   if ((size_t)map % 64 != 0 || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
       fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
     return CUDA_ERROR_INVALID_VALUE;
+  memset(map, 0xFF, sizeof(*map));
   note("{\"u64\": %d, \"swizzle128\": %d, \"dimensions\": [",
        type == CU_TENSOR_MAP_DATA_TYPE_UINT64,
        swizzle == CU_TENSOR_MAP_SWIZZLE_128B);
@@ -163,6 +165,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
   }
   note("\"shared\": %u, \"stream\": %lu}\n", config->sharedMemBytes,
        (size_t)config->hStream);
+
+  if (getenv("MOCK_BLACKWELL")) {
+    unsigned long words[2];
+    memcpy(words, parameters[2], sizeof(words));
+    note("{\"cleared\": [%lu, %lu]}\n", ~words[0], ~words[1]);
+  }
 
   /* Does what the probe's PTX does. */
   if (strcmp((const char *)function, "probe") == 0)

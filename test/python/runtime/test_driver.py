@@ -76,6 +76,29 @@ def test_the_driver_gets_the_whole_launch(folder):
     assert "'out' has a stride of 40 bytes" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("sizes", "strides", "is_kept"),
+    [
+        ([16, 256, 4], [512, 128], True),
+        ([16, 255, 4], [512, 128], False),
+        ([16, 256, 4], [1024, 128], False),
+        ([16, 2**30, 2**30], [16, 2**34], False),
+    ],
+    ids=["large", "small", "gaps", "overlapping"],
+)
+def test_blackwell_fetches_ahead_in_large_dense_tensors_only(sizes, strides, is_kept, folder):
+    manifest = probe.manifest() | dict(target="sm_100a")
+    ids = [len(manifest["values"]) + index for index in range(5)]
+    manifest["values"] += [["const", number] for number in sizes + strides]
+    manifest["launches"][0]["parameters"].append(
+        dict(kind="tensor_map", argument="out", element_bytes=8, address=ADDRESS, swizzle=0)
+        | dict(sizes=ids[:3], strides=ids[3:], box=[16, 1, 1])
+    )
+    result = run(folder, manifest, *FA_RUN, "a=1", "b=1", MOCK_BLACKWELL="1")
+    assert result.returncode == 0, result.stderr
+    assert calls(folder)[-1] == dict(cleared=[0, 0 if is_kept else 1 << 21])
+
+
 def test_the_callers_stream_is_used_and_its_context_kept(folder):
     result = run(folder, probe.manifest(), "-c", LIBRARY_CLIENT)
     assert result.stdout == "[7 7] None\n", result.stderr
