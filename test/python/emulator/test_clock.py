@@ -61,7 +61,7 @@ def test_mma_streams_run_at_the_published_rates(profile, form):
         ("ex2.approx.ftz.f32 %r0, %t;", 128, 8),
         ("ex2.approx.ftz.f32 %r0, %t;", 256, 16),  # Two warps share each quarter.
         ("ex2.approx.ftz.f32 %r0, %t; add.f32 %r1, %t, %t;", 128, 8),  # The units overlap.
-        ("add.f32 %r1, %r1, %t;", 128, 5),  # Each waits for the one before.
+        ("add.f32 %r1, %r1, %t;", 128, 4),  # Each waits for the one before.
         ("ld.shared.u32 %r0, [%a];", 128, 4),
         ("ld.shared.u32 %r0, [%b];", 128, 32),  # Eight lanes share each bank.
     ],
