@@ -2,7 +2,7 @@
 
 from .cutlass_kernels import CUTLASS
 from .fa4_kernels import FA4
-from .tilelang_kernels import TILELANG
+from .tilelang_kernels import MAIN_TILELANG, TILELANG
 from .triton_kernels import GLUON, TRITON
 
 FAMILIES = dict(triton=TRITON, gluon=GLUON, cutlass=CUTLASS, fa4=FA4, tilelang=TILELANG)
@@ -10,9 +10,9 @@ KERNELS = {
     f"{family}/{name}": run for family, kernels in FAMILIES.items() for name, run in kernels.items()
 }
 
-#: A CUTLASS kernel takes a minute to compile, and TileLang is a large download.
+#: A CUTLASS kernel takes a minute to compile, and a TileLang kernel several seconds.
 QUICK = [
     name
     for name in KERNELS
     if name.startswith(("triton/", "gluon/", "fa4/")) or name == "cutlass/gemm_pair"
-]
+] + [f"tilelang/{name}" for name in MAIN_TILELANG]

@@ -34,17 +34,19 @@ import tilelang  # noqa: E402
 import tilelang.language as T  # noqa: E402
 
 
-def compile_kernel(m, n, k, dtype):
+def compile_kernel(m, n, k, dtype, b_k_major):
+    b_shape = (n, k) if b_k_major else (k, n)
+
     @T.prim_func
-    def gemm(a: T.Tensor((m, k), dtype), b: T.Tensor((n, k), dtype), d: T.Tensor((m, n), "float")):
+    def gemm(a: T.Tensor((m, k), dtype), b: T.Tensor(b_shape, dtype), d: T.Tensor((m, n), "float")):
         with T.Kernel(1, threads=128):
-            left, right = T.alloc_shared((m, k), dtype), T.alloc_shared((n, k), dtype)
+            left, right = T.alloc_shared((m, k), dtype), T.alloc_shared(b_shape, dtype)
             total = T.alloc_tmem((m, n), "float")
             result = T.alloc_fragment((m, n), "float")
             done = T.alloc_barrier(1)
             T.copy(a, left)
             T.copy(b, right)
-            T.tcgen05_gemm(left, right, total, transpose_B=True, clear_accum=True, mbar=done)
+            T.tcgen05_gemm(left, right, total, transpose_B=b_k_major, clear_accum=True, mbar=done)
             T.mbarrier_wait_parity(done, 0)
             T.copy(total, result)
             T.copy(result, d)
@@ -61,5 +63,5 @@ def compile_kernel(m, n, k, dtype):
 
 
 if __name__ == "__main__":
-    kernels = [compile_kernel(**configuration) for configuration in json.load(sys.stdin)]
+    kernels = [compile_kernel(*configuration) for configuration in json.load(sys.stdin)]
     Path(sys.argv[1]).write_text(json.dumps(kernels))
