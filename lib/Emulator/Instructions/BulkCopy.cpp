@@ -248,15 +248,16 @@ static void takeSignal(Decoder &decoder, Destination &destination) {
   destination.inPairs = decoder.takeAny({"cta_group::1", "cta_group::2"}) == 1U;
 }
 
-// An H100 reads there for the elements that it then fills.
+// An H100 may read there for the elements that it then fills.
 static void requireReadableBase(const Step &step, const TensorMap &map) {
   if (llvm::none_of(step.cluster.grid.buffers, [&](const Buffer &buffer) {
         return map.address - buffer.address < buffer.size;
       }))
-    fault(Fault::OutOfBounds,
-          "a load that reaches outside its tensor also reads the tensor map's "
-          "base address {:x}, which is in no array",
-          map.address);
+    fault(
+        Fault::OutOfBounds,
+        "a load that reaches outside its tensor may also read the tensor map's "
+        "base address {:x}, which is in no array",
+        map.address);
 }
 
 static Handler decodeTensorLoad(Decoder &decoder, Space space, unsigned rank) {
@@ -293,6 +294,10 @@ static Handler decodeTensorStore(Decoder &decoder, unsigned rank,
       fault(Fault::IllegalInstruction,
             "a tensor store cannot start at the negative coordinate {}", least);
     Staging staging(box.bytes, box.map.swizzle);
+    // An H100 clips a store's rows in whole chunks, and so writes past their
+    // end.
+    box.map.sizes[0] =
+        llvm::alignTo(box.map.sizes[0], chunkBytes / box.elementBytes);
     readForStore(step, source, tensorAlignment, staging);
     box.forEachRun([&](size_t offset, uint64_t address, uint32_t size) {
       writeGlobal(step, staging, offset, address, size, reduction,
