@@ -2,7 +2,7 @@
 // the lengths and the scale are run-time values.
 //
 //   fa-compile examples/attention_d128.mlir --target sm_100a --emit kernel
-//   fa-run examples/attention_d128.mlir --size 2
+//   fa-run examples/attention_d128.mlir --size 100
 
 // [batch, tokens, heads, head size]
 !queries = memref<?x?x32x128xbf16>

@@ -2,7 +2,7 @@
 // a head takes two CTAs.
 //
 //   fa-compile examples/attention_d512.mlir --target sm_100a --emit kernel
-//   fa-run examples/attention_d512.mlir --size 2
+//   fa-run examples/attention_d512.mlir --size 100
 
 // [batch, tokens, heads, head size]
 !queries = memref<?x?x8x512xbf16>

@@ -4,6 +4,11 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Signals.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 using namespace mlir;
 
@@ -112,6 +117,32 @@ std::string LimitScanner::step(StringRef &rest) {
              : "";
 }
 
+/// MLIR's reader trusts the counts and offsets in bytecode, so a child process
+/// reads it first. Errors that the child survives are left for the real read.
+static LogicalResult tryBytecode(MLIRContext *context,
+                                 llvm::MemoryBufferRef input) {
+  constexpr rlimit kMemory{4UL << 30, 4UL << 30}, kNoCore{0, 0};
+  pid_t child = fork();
+  if (child == 0) {
+    llvm::sys::unregisterHandlers();
+    close(STDERR_FILENO);
+    setrlimit(RLIMIT_DATA, &kMemory);
+    setrlimit(RLIMIT_CORE, &kNoCore);
+    {
+      MLIRContext own(context->getDialectRegistry(),
+                      MLIRContext::Threading::DISABLED);
+      Block block;
+      (void)readBytecodeFile(input, &block, ParserConfig(&own));
+    }
+    _exit(0);
+  }
+  int status = 0;
+  if (child > 0 && waitpid(child, &status, 0) == child && status != 0)
+    return emitError(UnknownLoc::get(context), "'")
+           << input.getBufferIdentifier() << "' is damaged bytecode";
+  return success();
+}
+
 static LogicalResult checkLimits(MLIRContext *context,
                                  llvm::MemoryBufferRef input) {
   StringRef text = input.getBuffer();
@@ -120,7 +151,7 @@ static LogicalResult checkLimits(MLIRContext *context,
            << input.getBufferIdentifier()
            << "' is larger than the limit of 16 MiB";
   if (isBytecode(input))
-    return success();
+    return tryBytecode(context, input);
 
   LimitScanner scanner;
   for (StringRef rest = text; !rest.empty();) {

@@ -364,8 +364,9 @@ static LogicalResult giveEntryName(KernelOp kernel, SymbolTable &symbols) {
   std::string name = kernel.getSymName().str();
   llvm::for_each(name, [](char &c) { c = llvm::isAlnum(c) ? c : '_'; });
   if (name.empty() || !llvm::isAlpha(name[0]) ||
-      llvm::is_contained({"WARP_SZ", "function_name", "inlined_at", "vprintf"},
-                         name))
+      llvm::is_contained(
+          {"WARP_SZ", "attn_smem", "function_name", "inlined_at", "vprintf"},
+          name))
     name.insert(0, "kernel_");
   if (name == kernel.getSymName())
     return success();

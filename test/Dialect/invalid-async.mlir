@@ -90,8 +90,8 @@ attn.kernel @k(%m: memref<?x?x?x?x64xbf16>) {
   %r = attn.role "r" warps = 4
   %c0 = arith.constant 0 : index
   attn.on %r {
-    // expected-error @below {{needs a tensor map of 6 dimensions, one of them to clip, but the most is 5}}
-    attn.tma.store %m[%c0, %c0, %c0, %c0, %c0] box [1, 1, 1, 128, 64] clip 3 to %c0 from %t : memref<?x?x?x?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+    // expected-error @below {{needs a tensor map of 6 dimensions, two of them to clip, but the most is 5}}
+    attn.tma.store %m[%c0, %c0, %c0, %c0, %c0] box [2, 2, 1, 32, 64] clip 3 to %c0 from %t : memref<?x?x?x?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
   }
 }
 

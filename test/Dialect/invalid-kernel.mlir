@@ -344,6 +344,23 @@ attn.kernel @k() {
 
 attn.kernel @k() {
   %r = attn.role "r" warps = 4
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  attn.on %r {
+    %x = scf.parallel (%i) = (%c0) to (%c2) step (%c1) init (%c1) -> index {
+      // expected-error @below {{needs two arguments in each region}}
+      scf.reduce(%i : index) {
+        scf.reduce.return %i : index
+      }
+    }
+  }
+}
+
+// -----
+
+attn.kernel @k() {
+  %r = attn.role "r" warps = 4
   attn.on %r {
     %m = memref.alloca() : memref<i32>
     // expected-error @below {{needs a memref that is an argument of the kernel; make views of it before the launch}}

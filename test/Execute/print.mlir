@@ -2,6 +2,7 @@
 //
 // RUN: fa-run %s --target sm_90a arg0=1.5 | FileCheck %s
 // RUN: fa-run %s --target sm_100a arg0=1.5 | FileCheck %s
+// RUN: fa-compile %s --emit cubin -o %t
 //
 // CHECK: 100%d "größe"{{:?}} 3 1 -5000000000 1.5 1.5
 // CHECK-NOT: größe

@@ -44,10 +44,10 @@ attn.kernel @"1st.step"(%in: !matrix, %out: memref<8x?xf32>, %unused: i32, %x: f
 // CHECK:      "cluster": [2,1,1],
 // CHECK-NEXT: "dependent": true,
 // CHECK:      "kernel": "kernel_1st_step",
-// The map moves one slab at a time, and has a dimension more in order to clip.
-// CHECK:      "box": [32,32,1],
+// The map moves one slab at a time, and has two dimensions more in order to clip.
+// CHECK:      "box": [32,32,1,1],
 // CHECK-NEXT: "element_bytes": 2,
-// CHECK:      "strides": [{{[0-9]+,[0-9]+}}],
+// CHECK:      "strides": [{{[0-9]+,[0-9]+,[0-9]+}}],
 // CHECK-NEXT: "swizzle": 64
 // CHECK:      {"name":"tile","offset":0,"size":4096,"space":"smem"},
 // CHECK-NEXT: {"name":"landed","offset":4096,"size":8,"space":"smem"},

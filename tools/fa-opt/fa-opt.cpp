@@ -24,7 +24,7 @@ int main(int argc, char **argv) {
 
   // Upstream's driver would parse the input without looking at it first.
   llvm::InitLLVM init(argc, argv);
-  MLIRContext context(MLIRContext::Threading::DISABLED);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   std::unique_ptr<llvm::MemoryBuffer> input =
       attn::readInput(&context, inputPath);
   if (!input)

@@ -277,6 +277,7 @@ private:
   Block *entry = nullptr;
   Expr smemBase, tmemBase, lane, ctaWarp, ctaRank;
   RolePosition position;
+  int64_t formats = 0;
   bool refused = false;
 };
 

@@ -73,21 +73,21 @@ void KernelLowering::lower(PrintOp op) {
   format.append({'\n', '\0'});
 
   Type generic = getPointerType(Space::Generic);
-  SymbolTable symbols(kernel->getParentOp());
-  OpBuilder loose(b.getContext());
+  auto module = kernel->getParentOfType<ModuleOp>();
+  auto vprintf = module.lookupSymbol<LLVM::LLVMFuncOp>("vprintf");
+  OpBuilder globals(entry->getParentOp());
+  // No kernel has a dollar sign in its name.
   auto text = LLVM::GlobalOp::create(
-      loose, op.getLoc(),
+      globals, op.getLoc(),
       LLVM::LLVMArrayType::get(b.getI8Type(), format.size()),
-      /*isConstant=*/true, LLVM::Linkage::Private, "attn_format",
+      /*isConstant=*/true, LLVM::Linkage::Private,
+      (kernel.getSymName() + "$format" + Twine(formats++)).str(),
       b.getStringAttr(format));
-  symbols.insert(text);
-  auto vprintf = symbols.lookup<LLVM::LLVMFuncOp>("vprintf");
-  if (!vprintf) {
+  globals.setInsertionPointToStart(module.getBody());
+  if (!vprintf)
     vprintf = LLVM::LLVMFuncOp::create(
-        loose, op.getLoc(), "vprintf",
+        globals, op.getLoc(), "vprintf",
         LLVM::LLVMFunctionType::get(b.getI32Type(), {generic, generic}));
-    symbols.insert(vprintf);
-  }
 
   Value buffer =
       allocate(LLVM::LLVMArrayType::get(b.getI64Type(), arguments.size() + 1));

@@ -2,6 +2,7 @@
 
 #include "Verifiers.h"
 #include "attn/Dialect/IR/KernelResources.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -15,6 +16,18 @@ static bool isKernelArgument(Type type) {
            !memory.getElementType().isIndex();
   return type.isIndex() || type.isF32() || type.isSignlessInteger(1) ||
          type.isSignlessInteger(32) || type.isSignlessInteger(64);
+}
+
+/// Upstream's verifier reads a reduction's arguments before it counts them.
+static LogicalResult verifyReductions(KernelOp kernel) {
+  WalkResult result = kernel.walk([](scf::ReduceOp reduce) {
+    for (Region &region : reduce->getRegions())
+      if (region.empty() || region.getNumArguments() != 2)
+        return WalkResult(
+            reduce.emitOpError("needs two arguments in each region"));
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
 }
 
 LogicalResult KernelOp::verify() {
@@ -34,7 +47,7 @@ LogicalResult KernelOp::verify() {
            << getCluster();
   if (getPair() && getTarget() == Target::SM90)
     return emitOpError("pairs its CTAs, which sm_90a cannot");
-  return success();
+  return verifyReductions(*this);
 }
 
 static LogicalResult verifyRegisterBudgets(KernelOp kernel,
