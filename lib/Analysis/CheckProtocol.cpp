@@ -2,6 +2,7 @@
 
 #include "Prover.h"
 #include "Refuter.h"
+#include "attn/Dialect/IR/KernelResources.h"
 #include "attn/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -56,6 +57,8 @@ struct CheckProtocol : attn::impl::CheckProtocolPassBase<CheckProtocol> {
   void runOnOperation() override {
     markAllAnalysesPreserved();
     KernelOp kernel = getOperation();
+    if (failed(StoragePlan::compute(kernel)))
+      return signalPassFailure();
     auto [verdict, finding, states] = checkProtocol(kernel);
     if (verdict == Verdict::Proved) {
       if (remark)

@@ -27,9 +27,9 @@ struct ProtocolReport {
   int64_t states = 0;
 };
 
-/// Decides whether a verified kernel, with its pipelines not yet lowered, can
-/// hang or race; see docs/protocol.md. It leaves the kernel as it is, and the
-/// report to the caller.
+/// Decides whether a verified kernel, whose storage fits and whose pipelines
+/// are not yet lowered, can hang or race; see docs/protocol.md. It leaves the
+/// kernel as it is, and the report to the caller.
 ProtocolReport checkProtocol(KernelOp kernel);
 
 } // namespace mlir::attn

@@ -83,12 +83,9 @@ def _edits(lines, at):
             yield f"move by {place - at} lines", [*rest[:place], line, *rest[place:]]
 
 
-def mutants(text, kernel):
-    """Every mutant of the kernel whose name matches the pattern `kernel`, valid or not."""
+def mutants(text):
+    """Every mutant, valid or not."""
     lines = text.splitlines()
-    is_inside = False
     for at, line in enumerate(lines):
-        if header := re.match(r"\s*(?:attn\.kernel|func\.func) @(\w+)", line):
-            is_inside = "attn.kernel" in header[0] and re.search(kernel, header[1])
-        for edit, edited in _edits(lines, at) if is_inside else ():
+        for edit, edited in _edits(lines, at):
             yield Mutant(f"{edit} line {at + 1}: {line.strip()}", "\n".join(edited))

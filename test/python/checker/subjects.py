@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import attn_mlir
-from conformance.inputs import normal
+from conformance.inputs import latent, normal, padded
 
 from . import compiler
 
@@ -13,8 +13,6 @@ class Subject(NamedTuple):
     text: Callable[[], str]
     # Runs a compiled mutant in the emulator.
     run: Callable[[attn_mlir.Kernel], None]
-    # Matches the names of the kernels that `run` launches.
-    kernel: str = ""
 
 
 def example(name, run):
@@ -31,15 +29,19 @@ def attend(kernel):
         kernel(normal(128, 64), normal(keys, 64), normal(keys, 64), normal(128, 64), 0.125)
 
 
-def schedule(target, kernel, *calls):
-    """`calls` make arguments of one kind, which one compiled module serves."""
+def schedule(target, phase, d, dv=None):
+    """One phase of a schedule, on tiles that take no step, one, and more than a lap of any ring."""
+    tuning = "only=1" if phase == "prefill" else "decode_only=1"
+
+    def arguments():
+        args = padded(3, [900, 0, 20, 0, 300, 150], 900, hq=1, d=d)
+        return latent(args, dv) if dv else args
 
     def run(compiled):
         with compiler.attention_using(compiled):
-            for call in calls:
-                attn_mlir.attention(**call(), target=target)
+            attn_mlir.attention(**arguments(), target=target)
 
-    return Subject(lambda: compiler.expand_attention(calls[0](), target), run, kernel)
+    return Subject(lambda: compiler.expand_attention(arguments(), target, tuning), run)
 
 
 SUBJECTS = {
@@ -47,4 +49,12 @@ SUBJECTS = {
     "gemm_sm100": example("gemm_sm100", multiply),
     "gemm_pair_sm100": example("gemm_pair_sm100", multiply),
     "attention_sm100": example("attention_sm100", attend),
+    "prefill_sm90": schedule("sm_90a", "prefill", 128),
+    "prefill_sm100": schedule("sm_100a", "prefill", 128),
+    "wide_sm90": schedule("sm_90a", "prefill", 512),
+    "wide_sm100": schedule("sm_100a", "prefill", 512),
+    "decode_sm90": schedule("sm_90a", "decode", 128),
+    "decode_sm100": schedule("sm_100a", "decode", 128),
+    "mla_sm90": schedule("sm_90a", "decode", 576, 512),
+    "mla_sm100": schedule("sm_100a", "decode", 576, 512),
 }

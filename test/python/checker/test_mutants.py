@@ -29,7 +29,7 @@ def score(subject, count):
     text = subject.text()
     assert compiler.check(text)[0] == "proved"
     assert find_fault(subject, text) is None
-    mutants = list(mutations.mutants(text, subject.kernel))
+    mutants = list(mutations.mutants(text))
     random.Random(0).shuffle(mutants)
     scores = Counter()
     for mutant in mutants:
