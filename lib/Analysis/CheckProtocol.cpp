@@ -3,6 +3,7 @@
 #include "Prover.h"
 #include "Refuter.h"
 #include "attn/Dialect/IR/KernelResources.h"
+#include "attn/Dialect/IR/Slots.h"
 #include "attn/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -50,6 +51,15 @@ ProtocolReport attn::checkProtocol(KernelOp kernel) {
   return {Verdict::Undecided, *proof.obstacle, proof.states};
 }
 
+/// Reports what the lowering would refuse, as such a kernel has no protocol.
+static LogicalResult verifyLowerable(KernelOp kernel) {
+  for (PipelineOp pipeline : kernel.getOps<PipelineOp>())
+    for (bool full : {true, false})
+      if (failed(countArrivals(pipeline, full)))
+        return failure();
+  return StoragePlan::compute(kernel);
+}
+
 namespace {
 struct CheckProtocol : attn::impl::CheckProtocolPassBase<CheckProtocol> {
   using Base::Base;
@@ -57,7 +67,7 @@ struct CheckProtocol : attn::impl::CheckProtocolPassBase<CheckProtocol> {
   void runOnOperation() override {
     markAllAnalysesPreserved();
     KernelOp kernel = getOperation();
-    if (failed(StoragePlan::compute(kernel)))
+    if (failed(verifyLowerable(kernel)))
       return signalPassFailure();
     auto [verdict, finding, states] = checkProtocol(kernel);
     if (verdict == Verdict::Proved) {

@@ -12,6 +12,17 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::protocol;
 
+constexpr int kMagnitudes = 20;
+
+/// Tells small values apart, and large ones by their length.
+static int getMagnitude(int64_t value) {
+  constexpr int64_t kSmall = 8;
+  if (value < kSmall)
+    return std::max<int64_t>(value + 1, 0);
+  return std::min<int>(kSmall + llvm::Log2_64(value / kSmall) + 1,
+                       kMagnitudes - 1);
+}
+
 namespace {
 /// The value of each unknown function, by its number and its operands.
 using Inputs = std::map<std::vector<int64_t>, int64_t>;
@@ -28,10 +39,9 @@ public:
     scaledShare = below(4);
   }
   int64_t draw();
-
-private:
   int64_t below(int64_t end) { return random() % end; }
 
+private:
   std::mt19937 random;
   std::vector<int64_t> scales = {1};
   int64_t largest = 1, scaledShare = 0;
@@ -42,9 +52,9 @@ class ConcreteIntegers : public Integers {
 public:
   ConcreteIntegers(const Program &program, Sampler &sampler, Inputs given,
                    int64_t mostSteps)
-      : program(program), sampler(sampler), given(std::move(given)),
-        mostSteps(mostSteps), values(program.terms.size()),
-        steps(program.actors.size()) {}
+      : traits(program.terms.size() * kMagnitudes), program(program),
+        sampler(sampler), given(std::move(given)), mostSteps(mostSteps),
+        values(program.terms.size()), steps(program.actors.size()) {}
 
   std::optional<bool> test(Term condition) override {
     std::optional<int64_t> value = evaluate(condition);
@@ -63,6 +73,8 @@ public:
 
   Inputs used;
   bool isAbandoned = false;
+  /// Each atom that was computed, with the magnitudes that it had.
+  BitVector traits;
 
 private:
   struct Trips {
@@ -95,11 +107,15 @@ public:
 private:
   /// Keeps the run if it faults and is no longer than `mostSteps`.
   bool attempt(Inputs given, int64_t mostSteps, int64_t &budget);
+  /// Nothing, or a known run with a few inputs left to be drawn again.
+  Inputs chooseStart();
   void shrink();
 
   Program &program;
   Sampler sampler;
   Refutation result;
+  /// For each trait of clean runs, how many had it, and the last one's inputs.
+  llvm::MapVector<int, std::pair<int, std::shared_ptr<const Inputs>>> traits;
   Inputs witness;
   int64_t witnessLength = 0;
 };
@@ -126,6 +142,8 @@ int64_t Sampler::draw() {
   int64_t count = below(8) ? 1 + below(largest) : 0;
   if (below(4) > scaledShare)
     return count;
+  if (below(3) == 0)
+    return below(int64_t(64) << below(8));
   int64_t scaled = count * scales[below(scales.size())];
   return below(2) ? scaled : scaled + below(3) - 1;
 }
@@ -170,6 +188,8 @@ std::optional<int64_t> ConcreteIntegers::evaluate(Term term) {
   std::optional<int64_t> &value = values[term.atom];
   if (!value) {
     value = compute(atom);
+    if (value && atom.kind >= Atom::Sum)
+      traits.set(term.atom * kMagnitudes + getMagnitude(*value));
     if (!atom.variables.empty())
       derived.push_back(term.atom);
   }
@@ -207,6 +227,7 @@ bool ConcreteIntegers::enterLoop(int actor, const Instruction &loop) {
   Trips &known = loops.insert({loop.source.op, {actor}}).first->second;
   if (known.actor == actor)
     known.counts.push_back(trips);
+
   steps[actor] += trips;
   isAbandoned = steps[actor] > mostSteps;
   return !isAbandoned;
@@ -258,6 +279,9 @@ bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
   if (integers.isAbandoned || isOutsideGrid(program, integers.used))
     return false;
   if (outcome == Machine::Outcome::Finished) {
+    auto inputs = std::make_shared<const Inputs>(std::move(integers.used));
+    for (int trait : integers.traits.set_bits())
+      traits[trait] = {traits[trait].first + 1, inputs};
     ++result.cleanRuns;
     result.longestRun = std::max(result.longestRun, integers.getLength());
   }
@@ -268,6 +292,29 @@ bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
   witness = std::move(integers.used);
   witnessLength = integers.getLength();
   return true;
+}
+
+Inputs Refuter::chooseStart() {
+  if (traits.empty() || sampler.below(4) == 0)
+    return {};
+  // A run with a rare trait is the likeliest to lead somewhere new.
+  auto pick = [&] {
+    return &(traits.begin() + sampler.below(traits.size()))->second;
+  };
+  auto *rarest = pick();
+  for (int tries = 0; tries < 8; ++tries)
+    if (auto *other = pick(); other->first < rarest->first)
+      rarest = other;
+  Inputs inputs = *rarest->second;
+  for (int64_t count = 1 + sampler.below(3); count > 0 && !inputs.empty();
+       --count) {
+    auto entry = std::next(inputs.begin(), sampler.below(inputs.size()));
+    if (sampler.below(3) == 0 && entry->second < (1 << 20))
+      entry->second *= 2;
+    else
+      inputs.erase(entry);
+  }
+  return inputs;
 }
 
 /// Moves one input at a time towards 0, for as long as the run still faults.
@@ -293,9 +340,9 @@ void Refuter::shrink() {
 Refutation Refuter::run() {
   // Short runs come first, so the first fault is among the smallest.
   for (int64_t mostSteps : {0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 48}) {
-    int64_t budget = 80'000;
+    int64_t budget = 150'000;
     for (int runs = 0; runs < 1000 && budget > 0; ++runs) {
-      if (attempt({}, mostSteps, budget)) {
+      if (attempt(chooseStart(), mostSteps, budget)) {
         shrink();
         return result;
       }

@@ -9,7 +9,7 @@
 
 // Each consumer peels its first step, and masks a range of its own. Slots are
 // released a step late. Without the clamp, the ranges may overlap.
-// CHECK: refuted: role 'use' #0 waits for ever on full barrier 'keys'
+// CHECK: refuted: role 'use' #{{[01]}} waits for ever on full barrier 'keys'
 attn.kernel @peeled(%K: !matrix, %bounds: memref<?x3xi32>, %tiles: index) {
   %k = attn.smem.region "k" : !ring
   %keys = attn.pipeline "keys" stages = 2

@@ -34,12 +34,14 @@ def schedule(target, phase, d, dv=None):
     tuning = "only=1" if phase == "prefill" else "decode_only=1"
 
     def arguments():
-        args = padded(3, [900, 0, 20, 0, 300, 150], 900, hq=1, d=d)
+        args = padded(3, [900, 0, 20, 0, 300, 150], 900, hq=1, d=d, window=(700, None))
         return latent(args, dv) if dv else args
 
     def run(compiled):
         with compiler.attention_using(compiled):
-            attn_mlir.attention(**arguments(), target=target)
+            # Large scores force rescaling, and a negative scale makes every step a masked one.
+            for scale in (2.0, -2.0):
+                attn_mlir.attention(**arguments(), scale=scale, target=target)
 
     return Subject(lambda: compiler.expand_attention(arguments(), target, tuning), run)
 
