@@ -34,6 +34,7 @@ if(ATTN_BUILD_RUNTIME)
   add_subdirectory(lib/Emulator)
   add_subdirectory(lib/Runtime)
   add_subdirectory(lib/CAPI)
+  add_subdirectory(lib/Runner)
 endif()
 
 if(ATTN_BUILD_COMPILER)
@@ -44,6 +45,7 @@ if(ATTN_BUILD_COMPILER)
 endif()
 
 add_subdirectory(python)
+include(AttnInstall)
 
 if(ATTN_BUILD_TESTS)
   enable_testing()

@@ -34,6 +34,7 @@ file(CONFIGURE CONTENT "${checksum} ${LLVM_PACKAGE_VERSION}" OUTPUT
 function(attn_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
   add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  set_property(GLOBAL APPEND PROPERTY ATTN_LIBRARIES ${name})
   add_dependencies(${name} AttnIncGen)
   target_link_libraries(${name} PUBLIC ${arg_LINK})
   target_precompile_headers(${name} REUSE_FROM AttnPrecompiled)

@@ -87,6 +87,12 @@ def passes_page(records: Records) -> Iterator[str]:
         "`--attn-expand`: `fa-opt --attn-compile=target=sm_90a FILE`."
     )
     yield "## Passes"
+    yield from pass_entries(records)
+    yield from ["## For higher-level compilers", "See [Integration](integration.md)."]
+    yield from pass_entries(Records("include/attn/Integration/Passes.td"))
+
+
+def pass_entries(records: Records) -> Iterator[str]:
     for record in records.of("Pass", "Passes.td"):
         yield from entry(f"--{record['argument']}", record)
         options = [records.all[option["def"]] for option in record["options"]]

@@ -1,4 +1,5 @@
 add_subdirectory(Dialect/IR)
+add_subdirectory(Integration)
 
 set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name Attn)

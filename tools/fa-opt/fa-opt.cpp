@@ -1,5 +1,7 @@
 //===- fa-opt.cpp - mlir-opt with the dialect and its passes --------------===//
 
+#include "TensorDialects.h"
+#include "attn/Integration/Passes.h"
 #include "attn/Pipeline.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -14,6 +16,9 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   attn::registerDialects(registry);
   attn::registerPassesAndPipeline();
+  attn::registerIntegrationPasses();
+  attn::registerBufferization(registry);
+  registerTensorDialects(registry);
   registerTransformsPasses();
 
   auto [inputPath, outputPath] =

@@ -1,0 +1,62 @@
+//===- Passes.td - The passes for higher-level compilers ------------------===//
+
+#ifndef ATTN_INTEGRATION_PASSES_TD
+#define ATTN_INTEGRATION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def RaisePass : Pass<"attn-raise"> {
+  let summary = "Find attention in linalg and torch IR";
+  let description = [{
+    Replaces a product, a softmax and a product on tensors, or
+    `torch.aten.scaled_dot_product_attention`, by `attn.attention`. What looks
+    like attention but is not is left alone, with a remark that says why.
+  }];
+  let dependentDialects = [
+    "AttnDialect", "arith::ArithDialect", "cf::ControlFlowDialect",
+    "linalg::LinalgDialect", "tensor::TensorDialect"];
+}
+
+def ReportSupportPass : Pass<"attn-report-support"> {
+  let summary = "Say of each attn.attention whether a target has a kernel for it";
+  let description = [{
+    Emits a remark for each op, on tensors or memrefs, and changes nothing.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_100a"}],
+           "sm_90a, sm_100a or sm_103a">];
+  let dependentDialects = ["func::FuncDialect", "memref::MemRefDialect"];
+}
+
+def DecomposePass : Pass<"attn-decompose"> {
+  let summary = "Replace attn.attention by linalg";
+  let description = [{
+    Takes tensors or memrefs, computes in f32 (in f64 if the query is f64) and
+    keeps all the scores in memory.
+  }];
+  let options = [
+    Option<"unlessSupportedOn", "unless-supported-on", "std::string", "",
+           "Keep the ops for which this target has a kernel">];
+  let dependentDialects = [
+    "arith::ArithDialect", "func::FuncDialect", "linalg::LinalgDialect",
+    "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect",
+    "tensor::TensorDialect"];
+}
+
+def LowerToRuntimePass : Pass<"attn-lower-to-runtime", "::mlir::ModuleOp"> {
+  let summary = "Replace attn.attention by a call, and embed its kernel";
+  let description = [{
+    Takes memrefs, so run it after bufferization. Each op is compiled into
+    globals of the LLVM dialect and becomes a call of `attnRun`. Equal ops share
+    their kernel.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_100a"}],
+           "sm_90a, sm_100a or sm_103a">,
+    Option<"schedule", "schedule", "std::string", "",
+           "Tuning parameters, as key=value separated by spaces">,
+    Option<"cubin", "cubin", "bool", "true",
+           "Embed a cubin, which takes ptxas; without one the kernel is always emulated">];
+}
+
+#endif // ATTN_INTEGRATION_PASSES_TD

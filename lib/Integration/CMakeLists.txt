@@ -1,0 +1,15 @@
+attn_library(AttnIntegration
+  Arrays.cpp
+  Bufferization.cpp
+  Decompose.cpp
+  Indices.cpp
+  LowerToRuntime.cpp
+  Match.cpp
+  Outline.cpp
+  Parts.cpp
+  Passes.cpp
+  RaiseLinalg.cpp
+  RaiseTorch.cpp
+  Terms.cpp
+  LINK AttnPipeline AttnStaged)
+add_dependencies(AttnIntegration AttnIntegrationIncGen)

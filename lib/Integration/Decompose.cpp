@@ -1,0 +1,344 @@
+//===- Decompose.cpp - attn.attention as linalg ---------------------------===//
+//
+// Every step loops over (n, h, i, j) and perhaps a column c: the batch, the
+// query head, the query's row and the key. Packed queries are one batch, and
+// each row finds its sequence for itself.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Arrays.h"
+#include "Rewrites.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::arrays;
+using namespace mlir::attn::staged;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+namespace {
+class Decomposition {
+public:
+  explicit Decomposition(AttentionOp op);
+  /// Returns the output and perhaps the log-sum-exp.
+  SmallVector<Value> emit();
+
+private:
+  /// What a point of the loops stands for.
+  struct Row {
+    Expr batch, head, kvHead;
+    /// Its position in its sequence, and that sequence's lengths.
+    Expr query, queries, keys;
+    /// Packed rows may lie outside every sequence.
+    Expr exists;
+  };
+  Row locate(const Point &point);
+  Expr isInWindow(const Row &row, const Expr &key);
+
+  /// Puts indices in the order of the op's queries, keys and values.
+  template <typename T>
+  SmallVector<T> order(bool packed, T batch, T head, T row, T column) {
+    SmallVector<T> indices{batch, row, head, column};
+    if (op.getHeadsFirst())
+      std::swap(indices[1], indices[2]);
+    return {indices.begin() + packed, indices.end()};
+  }
+  Access queryRows(Value array) { return {array, order(isPacked, n, h, i, j)}; }
+  Access perRow(Value array) { return {array, {n, h, i}}; }
+  Access perScore(Value array) { return {array, {n, h, i, j}}; }
+
+  Value temporary(ArrayRef<Expr> inner, Type element);
+  Value findSequences();
+  Expr gather(Value cache, const Row &row, const Expr &key, const Expr &column);
+  Expr descale(Value factor, const Row &row);
+  Expr sink(const Point &point);
+  Expr evaluate(Region &region, ArrayRef<Expr> arguments);
+
+  Value multiplyKeys();
+  Value finishScores(Value products);
+  Value multiplyValues(Value weights);
+
+  AttentionOp op;
+  bool onTensors, isPacked;
+  /// Whether no indexing map can say where a key lies, or whether it exists.
+  bool isRagged;
+  Type real;
+  AffineExpr n, h, i, j, c;
+  Expr outer, heads, rows, mostKeys;
+  int64_t group;
+  Value sequences;
+  SmallVector<Value> temporaries;
+};
+} // namespace
+
+static Expr exponential(const Expr &x) {
+  return math::ExpOp::create(builder(), x.value());
+}
+
+static Expr offset(Value array, const Expr &batch) {
+  return load(array, {batch}).cast(builder().getIndexType());
+}
+
+Decomposition::Decomposition(AttentionOp op)
+    : op(op), onTensors(op.hasPureTensorSemantics()),
+      isPacked(op.getCuSeqlensQ()),
+      isRagged(isPacked || op.getCuSeqlensK() || op.getSeqlensK()) {
+  Value query = op.getQuery(), key = op.getKey();
+  real = getElementTypeOrSelf(query).isF64() ? builder().getF64Type()
+                                             : Type(builder().getF32Type());
+  bindDims(op.getContext(), n, h, i, j, c);
+  auto fromEnd = [](Value array, int64_t distance) {
+    return size(array, cast<ShapedType>(array.getType()).getRank() - distance);
+  };
+  int64_t headsAt = op.getHeadsFirst() ? 3 : 2, rowsAt = 5 - headsAt;
+  outer = isPacked ? 1 : size(query, 0);
+  heads = fromEnd(query, headsAt);
+  group = *heads.known() / *fromEnd(key, headsAt).known();
+  rows = fromEnd(query, rowsAt);
+  mostKeys = fromEnd(key, rowsAt);
+  if (Value table = op.getPageTable())
+    mostKeys = mostKeys * size(table, 1);
+}
+
+Value Decomposition::temporary(ArrayRef<Expr> inner, Type element) {
+  SmallVector<Expr> sizes{outer, heads, rows};
+  llvm::append_range(sizes, inner);
+  return temporaries.emplace_back(allocate(onTensors, sizes, element));
+}
+
+/// For each packed row, how many offsets lie at or before it.
+Value Decomposition::findSequences() {
+  temporaries.push_back(allocate(onTensors, rows, builder().getI32Type()));
+  return generic(2, {{op.getCuSeqlensQ(), {h}}},
+                 {fill(temporaries.back(), 0), {n}}, [](Point at) {
+                   Expr count = at.elements[1];
+                   return select(at.index(0) >= at.elements[0], count + 1,
+                                 count);
+                 });
+}
+
+Decomposition::Row Decomposition::locate(const Point &point) {
+  Row row{point.index(0), point.index(1), {}, point.index(2), rows, {}, true};
+  row.kvHead = row.head / group;
+  Var batch = row.batch, query = row.query, queries = rows, keys = mostKeys;
+  if (isPacked) {
+    batch = offset(sequences, row.query) - 1;
+    row.exists = (batch >= 0) & (batch + 1 < size(op.getCuSeqlensQ(), 0));
+  }
+  when(row.exists, [&] {
+    if (Value offsets = op.getCuSeqlensQ()) {
+      query = query - offset(offsets, batch);
+      queries = offset(offsets, batch + 1) - offset(offsets, batch);
+    }
+    if (Value offsets = op.getCuSeqlensK())
+      keys = offset(offsets, batch + 1) - offset(offsets, batch);
+    if (Value lengths = op.getSeqlensK())
+      keys = min(keys, offset(lengths, batch));
+  });
+  row.batch = batch;
+  row.query = query;
+  row.queries = queries;
+  row.keys = keys;
+  return row;
+}
+
+Expr Decomposition::isInWindow(const Row &row, const Expr &key) {
+  Expr ahead = key - row.query;
+  if (!op.getTopLeft())
+    ahead = ahead - (row.keys - row.queries);
+  Expr visible = isRagged ? row.exists & (key < row.keys) : true;
+  Type index = builder().getIndexType();
+  if (op.getCausal())
+    visible = visible & (ahead <= 0);
+  if (Value left = op.getWindowLeft())
+    visible = visible & (-ahead <= Expr(left).cast(index));
+  if (Value right = op.getWindowRight())
+    visible = visible & (ahead <= Expr(right).cast(index));
+  return visible;
+}
+
+Expr Decomposition::gather(Value cache, const Row &row, const Expr &key,
+                           const Expr &column) {
+  Expr batch = row.batch, position = key;
+  if (Value table = op.getPageTable()) {
+    Expr pageSize = size(cache, op.getHeadsFirst() ? 2 : 1);
+    batch = load(table, {row.batch, key / pageSize});
+    position = key % pageSize;
+  } else if (Value offsets = op.getCuSeqlensK()) {
+    position = offset(offsets, row.batch) + key;
+  }
+  return load(cache, order(bool(op.getCuSeqlensK()), batch, row.kvHead,
+                           position, column))
+      .cast(real);
+}
+
+Expr Decomposition::descale(Value factor, const Row &row) {
+  if (factor == nullptr)
+    return 1.0;
+  if (!isa<ShapedType>(factor.getType()))
+    return factor;
+  return load(factor, {row.batch, row.kvHead});
+}
+
+Expr Decomposition::sink(const Point &point) {
+  return op.getSinks() ? load(op.getSinks(), {point.index(1)}) : -kInfinity;
+}
+
+/// Copies a score or mask region here, and clamps the indices of its loads.
+Expr Decomposition::evaluate(Region &region, ArrayRef<Expr> arguments) {
+  IRMapping copies;
+  for (auto [own, given] : llvm::zip(region.getArguments(), arguments))
+    copies.map(own, given.as(own.getType()));
+  for (Operation &inner : region.front().without_terminator()) {
+    if (!isa<memref::LoadOp>(inner) &&
+        inner.getName().getStringRef() != "tensor.extract") {
+      builder().clone(inner, copies);
+      continue;
+    }
+    Value array = inner.getOperand(0);
+    SmallVector<Expr> indices;
+    for (Value index : inner.getOperands().drop_front())
+      indices.push_back(clamp(copies.lookupOrDefault(index), 0,
+                              size(array, indices.size()) - 1));
+    copies.map(inner.getResult(0), load(array, indices).value());
+  }
+  return copies.lookupOrDefault(region.front().back().getOperand(0));
+}
+
+Value Decomposition::multiplyKeys() {
+  SmallVector<Access> inputs{{op.getQuery(), order(isPacked, n, h, i, c)}};
+  if (!isRagged)
+    inputs.push_back({op.getKey(), order(false, n, h.floorDiv(group), j, c)});
+  Value zeros = fill(temporary(mostKeys, real), 0.0);
+  return generic(5, inputs, perScore(zeros), [&](Point at) -> Expr {
+    Expr query = Expr(at.elements[0]).cast(real);
+    if (!isRagged)
+      return at.elements.back() + query * Expr(at.elements[1]).cast(real);
+    Var sum = at.elements.back();
+    Row row = locate(at);
+    Expr key = at.index(3), column = at.index(4);
+    when(isInWindow(row, key),
+         [&] { sum = sum + query * gather(op.getKey(), row, key, column); });
+    return sum;
+  });
+}
+
+Value Decomposition::finishScores(Value products) {
+  return generic(4, {}, perScore(products), [&](Point at) -> Expr {
+    Row row = locate(at);
+    Expr key = at.index(3);
+    Var result = Expr(-kInfinity).cast(real);
+    when(isInWindow(row, key), [&] {
+      Expr score = Expr(at.elements[0]) * op.getScale() *
+                   descale(op.getQDescale(), row) *
+                   descale(op.getKDescale(), row);
+      if (Value cap = op.getSoftcap())
+        score = cap * tanh(score / cap);
+      if (!op.getScore().empty())
+        score = evaluate(op.getScore(),
+                         {score, row.batch, row.head, row.query, key});
+      if (!op.getMask().empty())
+        score = select(
+            evaluate(op.getMask(), {row.batch, row.head, row.query, key}),
+            score, -kInfinity);
+      result = score.cast(real);
+    });
+    return result;
+  });
+}
+
+Value Decomposition::multiplyValues(Value weights) {
+  Value values = op.getValue();
+  SmallVector<Access> inputs{perScore(weights)};
+  if (!isRagged)
+    inputs.push_back({values, order(false, n, h.floorDiv(group), j, c)});
+  Expr columns = cast<ShapedType>(values.getType()).getShape().back();
+  Value zeros = fill(temporary(columns, real), 0.0);
+  return generic(5, inputs, {zeros, {n, h, i, c}}, [&](Point at) -> Expr {
+    Expr weight = at.elements[0];
+    if (!isRagged)
+      return at.elements.back() + weight * Expr(at.elements[1]).cast(real);
+    // Keys that are not in use may hold anything, and 0 times NaN is NaN.
+    Var sum = at.elements.back();
+    Row row = locate(at);
+    Expr key = at.index(3), column = at.index(4);
+    when(isInWindow(row, key),
+         [&] { sum = sum + weight * gather(values, row, key, column); });
+    return sum;
+  });
+}
+
+SmallVector<Value> Decomposition::emit() {
+  if (isPacked)
+    sequences = findSequences();
+  Value scores = finishScores(multiplyKeys());
+
+  Value peaks = generic(3, {}, perRow(temporary({}, real)),
+                        [&](Point at) { return sink(at); });
+  peaks = generic(4, {perScore(scores)}, perRow(peaks),
+                  [](Point at) { return max(at.elements[0], at.elements[1]); });
+  peaks = generic(3, {}, perRow(peaks), [](Point at) {
+    Expr peak = at.elements[0];
+    return select(peak == -kInfinity, 0.0, peak);
+  });
+  Value weights = generic(4, {perRow(peaks)}, perScore(scores), [](Point at) {
+    return exponential(Expr(at.elements[1]) - at.elements[0]);
+  });
+  Value sums =
+      generic(3, {perRow(peaks)}, perRow(temporary({}, real)),
+              [&](Point at) { return exponential(sink(at) - at.elements[0]); });
+  sums = generic(4, {perScore(weights)}, perRow(sums), [](Point at) {
+    return Expr(at.elements[0]) + at.elements[1];
+  });
+
+  // Runs `body` on the rows that exist. The others keep what they hold.
+  auto write = [&](const Point &at, function_ref<Expr(const Row &)> body) {
+    Row row = locate(at);
+    Var result = at.elements.back();
+    when(row.exists, [&] { result = body(row).cast(result.type()); });
+    return Expr(result);
+  };
+  Value totals = multiplyValues(weights);
+  SmallVector<Value> results{
+      generic(4, {perScore(totals), perRow(sums)}, queryRows(op.getOutput()),
+              [&](Point at) {
+                return write(at, [&](const Row &row) {
+                  Expr total = at.elements[0], sum = at.elements[1];
+                  return select(sum == 0.0, 0.0,
+                                total / sum * descale(op.getVDescale(), row));
+                });
+              })};
+  if (op.getLse()) {
+    Access lse = perRow(op.getLse());
+    lse.indices.erase(lse.indices.begin(), lse.indices.begin() + isPacked);
+    results.push_back(
+        generic(3, {perRow(peaks), perRow(sums)}, lse, [&](Point at) {
+          return write(at, [&](const Row &) {
+            return Expr(at.elements[0]) +
+                   math::LogOp::create(builder(), at.elements[1]);
+          });
+        }));
+  }
+  if (!onTensors)
+    for (Value buffer : temporaries)
+      memref::DeallocOp::create(builder(), buffer);
+  return results;
+}
+
+LogicalResult attn::decompose(AttentionOp op) {
+  if (op.walk([](RoundedOp rounded) {
+          rounded.emitError("unsupported: upstream dialects cannot choose a "
+                            "rounding direction");
+          return WalkResult::interrupt();
+        }).wasInterrupted())
+    return failure();
+  Staging staging(OpBuilder(op), op.getLoc());
+  SmallVector<Value> results = Decomposition(op).emit();
+  op->replaceAllUsesWith(ArrayRef(results).take_front(op->getNumResults()));
+  op.erase();
+  return success();
+}

@@ -1,0 +1,47 @@
+//===- Match.h - Recognise attention in a term ----------------------------===//
+
+#ifndef ATTN_LIB_INTEGRATION_MATCH_H
+#define ATTN_LIB_INTEGRATION_MATCH_H
+
+#include "Terms.h"
+
+namespace mlir::attn::raising {
+
+/// A key is visible only if `term` has this truth value.
+struct Condition {
+  Term *term;
+  bool truth;
+};
+
+/// `key - row` lies at or below `limit`, or at or above it.
+struct Diagonal {
+  Index row;
+  int64_t limit;
+  bool isUpper;
+};
+
+struct Match {
+  /// Elements of tensors.
+  Term *query, *key, *value;
+  /// What the two products reduce over.
+  Index depth, keys;
+
+  /// The first product is multiplied and divided by these, which have no axes.
+  SmallVector<Term *> multipliers, divisors;
+  std::optional<double> softcap;
+  /// The scaled and capped product, and what the softmax takes apart from the
+  /// mask. Both are open.
+  Term *product, *score;
+  SmallVector<Condition> mask;
+};
+
+/// Fails with a reason, which is empty if `result` is nothing like attention.
+FailureOr<Match> matchAttention(Terms &terms, Term *result,
+                                std::string &reason);
+
+std::optional<Diagonal> matchDiagonal(Terms &terms, Condition condition,
+                                      const Index &keys);
+
+} // namespace mlir::attn::raising
+
+#endif // ATTN_LIB_INTEGRATION_MATCH_H

@@ -1,0 +1,29 @@
+//===- Parts.h - What both raisings fill in to make an attn.attention -----===//
+
+#ifndef ATTN_LIB_INTEGRATION_PARTS_H
+#define ATTN_LIB_INTEGRATION_PARTS_H
+
+#include "attn/Staged/Expr.h"
+
+namespace mlir::attn::raising {
+
+/// The arguments of a region. A mask has no score.
+struct Coordinates {
+  staged::Expr score, batch, head, query, key;
+};
+
+struct Parts {
+  using Body = std::function<staged::Expr(const Coordinates &)>;
+
+  Value query, key, value, output, scale;
+  Value windowLeft, windowRight, softcap;
+  bool causal = false, topLeft = false, headsFirst = true;
+  Body score, mask;
+
+  /// Stages the op, and returns its result.
+  Value emit() const;
+};
+
+} // namespace mlir::attn::raising
+
+#endif // ATTN_LIB_INTEGRATION_PARTS_H

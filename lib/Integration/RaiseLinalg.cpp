@@ -1,0 +1,470 @@
+//===- RaiseLinalg.cpp - From products and a softmax to attn.attention ----===//
+
+#include "Arrays.h"
+#include "Match.h"
+#include "Parts.h"
+#include "Rewrites.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::raising;
+using staged::builder;
+using staged::Expr;
+using Kind = Term::Kind;
+
+namespace {
+/// Turns terms into scalar ops, with all floats as f32.
+class Emitter {
+public:
+  explicit Emitter(Terms &terms) : terms(terms) {}
+  /// Inside a region. What does not vary there is computed before the op.
+  Emitter(Terms &terms, Emitter &outer) : terms(terms), outer(&outer) {}
+
+  void bind(Term *term, const Expr &value) { values[term] = value.value(); }
+  void bind(const Index &index, const Expr &value) {
+    positions.emplace_back(index, value);
+  }
+  Value emit(Term *term);
+
+private:
+  Expr emit(const Index &index);
+  Value build(Term *term);
+
+  Terms &terms;
+  Emitter *outer = nullptr;
+  DenseMap<Term *, Value> values;
+  SmallVector<std::pair<Index, Expr>> positions;
+};
+
+/// Sorts the axes of a match into the op's dimensions, and emits it.
+class Rewrite {
+public:
+  Rewrite(Terms &terms, Match match, Term *result)
+      : terms(terms), match(std::move(match)), result(result), scalars(terms) {}
+
+  /// Returns what is wrong, if anything is.
+  StringRef assignAxes();
+  Value emit();
+
+private:
+  void chooseRows(Index candidates);
+  void takeDiagonals(Parts &parts);
+  Emitter enter(const Coordinates &at);
+
+  Terms &terms;
+  Match match;
+  Term *result;
+  Emitter scalars;
+  Index batch, kvHeads, group, rows, columns;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Scalars
+//===----------------------------------------------------------------------===//
+
+static Type widen(Type type) {
+  return isa<FloatType>(type) ? builder().getF32Type() : type;
+}
+
+Expr Emitter::emit(const Index &index) {
+  Type type = builder().getIndexType();
+  for (auto &[whole, value] : positions)
+    if (!index.empty() && areSame(whole, index))
+      return value.cast(type);
+  Expr number = 0;
+  for (raising::Axis *axis : digitsOf(index))
+    for (auto &[whole, value] : positions) {
+      Index digits = digitsOf(whole);
+      auto *at = llvm::find(digits, axis);
+      if (at == digits.end())
+        continue;
+      Expr extent, step;
+      {
+        staged::Staging beforeOp(OpBuilder(builder().getBlock()->getParentOp()),
+                                 builder().getLoc());
+        extent = axis->extent.emit();
+        step = extentOf(Index(at + 1, digits.end())).emit();
+      }
+      Expr digit = value.cast(type) / step;
+      number =
+          number * extent + (at == digits.begin() ? digit : digit % extent);
+    }
+  return number;
+}
+
+Value Emitter::build(Term *term) {
+  Type type = widen(term->type);
+  switch (term->kind) {
+  case Kind::Constant:
+    if (type.isF32())
+      return Expr(*terms.numberOf(term)).as(type);
+    return arith::ConstantOp::create(builder(),
+                                     cast<TypedAttr>(term->constant));
+  case Kind::Outside:
+    return Expr(term->value).as(type);
+  case Kind::Position:
+    return emit(term->indices[0]).as(type);
+  case Kind::Element:
+    return arrays::load(term->value,
+                        llvm::map_to_vector(
+                            term->indices,
+                            [&](const Index &index) { return emit(index); }))
+        .as(type);
+  case Kind::Apply:
+    break;
+  }
+  auto operands = llvm::map_to_vector(term->operands,
+                                      [&](Term *input) { return emit(input); });
+  return builder()
+      .create(builder().getLoc(), term->op->getName().getIdentifier(), operands,
+              type, term->op->getAttrDictionary().getValue())
+      ->getResult(0);
+}
+
+Value Emitter::emit(Term *term) {
+  // Beyond this, loading an element beats computing it again for every score.
+  constexpr size_t kMostInlined = 48;
+  Term *open = terms.open(term);
+  if (Value known = values.lookup(open))
+    return known;
+  SetVector<Term *> parts = terms.partsOf(open);
+  bool isBound = llvm::any_of(parts, [&](Term *part) {
+    return part->kind != Kind::Constant && values.lookup(part) &&
+           isa<BlockArgument>(values.lookup(part));
+  });
+  Value value;
+  if (outer && !isBound && terms.axesOf(open).empty()) {
+    staged::Staging beforeOp(OpBuilder(builder().getBlock()->getParentOp()),
+                             builder().getLoc());
+    value = outer->emit(open);
+  } else {
+    bool loads = outer && term->kind == Kind::Element && !isBound &&
+                 parts.size() > kMostInlined;
+    value = build(loads ? term : open);
+  }
+  return values[open] = value;
+}
+
+//===----------------------------------------------------------------------===//
+// Dimensions
+//===----------------------------------------------------------------------===//
+
+void Rewrite::chooseRows(Index candidates) {
+  for (Condition condition : match.mask)
+    if (auto diagonal = matchDiagonal(terms, condition, match.keys);
+        diagonal && llvm::all_of(diagonal->row, [&](raising::Axis *axis) {
+          return llvm::is_contained(candidates, axis);
+        })) {
+      rows = diagonal->row;
+      return;
+    }
+  // Any choice is correct. Sequences tend to be longer than groups of heads.
+  std::reverse(candidates.begin(), candidates.end());
+  auto *longest = llvm::max_element(candidates, [](auto *a, auto *b) {
+    return std::pair(!a->extent.isStatic(), a->extent.factor) <
+           std::pair(!b->extent.isStatic(), b->extent.factor);
+  });
+  if (longest != candidates.end())
+    rows = {*longest};
+}
+
+StringRef Rewrite::assignAxes() {
+  // Opening terms may split axes, so that comes first.
+  Index ofScores = terms.axesOf(match.score);
+  for (Condition condition : match.mask)
+    ofScores.append(terms.axesOf(condition.term));
+  ofScores.append(digitsOf(match.query->indices));
+  ofScores.append(digitsOf(match.key->indices));
+  Index ofKeys = digitsOf(match.key->indices);
+  ofKeys.append(digitsOf(match.value->indices));
+
+  // In the query's order, so that it needs no transposing.
+  Index ofResult = digitsOf(result->indices), shared, own;
+  llvm::SmallSetVector<raising::Axis *, 8> ordered;
+  ordered.insert_range(digitsOf(match.query->indices));
+  ordered.insert_range(ofResult);
+  for (raising::Axis *axis : ordered)
+    if (llvm::is_contained(ofResult, axis))
+      (!overlap({axis}, ofScores) ? columns
+       : overlap({axis}, ofKeys)  ? shared
+                                  : own)
+          .push_back(axis);
+  chooseRows(own);
+
+  ArrayRef<Index> query = match.query->indices;
+  bool leadsWithBatch = query.size() > 3 || shared.size() > 1;
+  for (raising::Axis *axis : ordered) {
+    bool isShared = llvm::is_contained(shared, axis);
+    if (!isShared && (!llvm::is_contained(own, axis) || overlap({axis}, rows)))
+      continue;
+    bool isBatch = !axis->extent.isStatic() ||
+                   (isShared && leadsWithBatch && axis == ordered.front() &&
+                    !query.front().empty());
+    (isBatch ? batch : isShared ? kvHeads : group).push_back(axis);
+  }
+
+  if (!extentOf(match.depth).isStatic() || !extentOf(columns).isStatic())
+    return "a head size is dynamic";
+  if (columns.empty())
+    return "the values have only one column";
+  if (extentOf(digitsOf({ofResult, match.depth, match.keys})).factor <= 0)
+    return "a dimension is empty";
+  return {};
+}
+
+/// Moves the element at `from` to `to`, repeating it along axes that are new.
+static Value rearrange(Value tensor, ArrayRef<Index> from, ArrayRef<Index> to) {
+  auto sizesOf = [](ArrayRef<Index> indices) {
+    return llvm::map_to_vector(
+        indices, [](const Index &index) { return extentOf(index).emit(); });
+  };
+  auto apart = [](const Index &digits) {
+    return llvm::map_to_vector(digits,
+                               [](raising::Axis *axis) { return Index{axis}; });
+  };
+  Type element = getElementTypeOrSelf(tensor);
+  Index source = digitsOf(from), target = digitsOf(to);
+  if (source != target) {
+    auto access = [&](Value array, const Index &digits) {
+      arrays::Access access{array, {}};
+      for (raising::Axis *axis : digits)
+        access.indices.push_back(builder().getAffineDimExpr(
+            llvm::find(target, axis) - target.begin()));
+      return access;
+    };
+    if (!areSame(from, apart(source)))
+      tensor = arrays::reshape(tensor, sizesOf(apart(source)));
+    Value moved = arrays::allocate(true, sizesOf(apart(target)), element);
+    tensor = arrays::generic(
+        target.size(), access(tensor, source), access(moved, target),
+        [](arrays::Point at) -> Expr { return at.elements[0]; });
+  }
+  if (source != target ? !areSame(apart(target), to) : !areSame(from, to))
+    return arrays::reshape(tensor, sizesOf(to));
+  auto shape = llvm::map_to_vector(to, [](const Index &index) {
+    Size extent = extentOf(index);
+    return extent.isStatic() ? extent.factor : ShapedType::kDynamic;
+  });
+  return builder().createOrFold<tensor::CastOp>(
+      RankedTensorType::get(shape, element), tensor);
+}
+
+//===----------------------------------------------------------------------===//
+// The op
+//===----------------------------------------------------------------------===//
+
+/// Says by attributes and windows what lets a kernel skip blocks of keys.
+void Rewrite::takeDiagonals(Parts &parts) {
+  auto findDiagonal = [&](Condition condition) {
+    auto diagonal = matchDiagonal(terms, condition, match.keys);
+    return diagonal && areSame(diagonal->row, rows) ? diagonal : std::nullopt;
+  };
+  Size queries = extentOf(rows), keys = extentOf(match.keys);
+  int64_t shift = 0;
+  if (queries.isStatic() && keys.isStatic())
+    for (Condition condition : match.mask)
+      if (auto diagonal = findDiagonal(condition);
+          diagonal && diagonal->isUpper &&
+          diagonal->limit == keys.factor - queries.factor)
+        shift = diagonal->limit;
+
+  llvm::erase_if(match.mask, [&](Condition condition) {
+    std::optional<Diagonal> diagonal = findDiagonal(condition);
+    if (!diagonal)
+      return false;
+    int64_t reach = (diagonal->limit - shift) * (diagonal->isUpper ? 1 : -1);
+    Value &window = diagonal->isUpper ? parts.windowRight : parts.windowLeft;
+    if (reach < 0 || window)
+      return false;
+    if (diagonal->isUpper && reach == 0)
+      parts.causal = true;
+    else
+      window = Expr(reach).as(builder().getI32Type());
+    parts.topLeft = shift == 0 && queries != keys;
+    return true;
+  });
+}
+
+Emitter Rewrite::enter(const Coordinates &at) {
+  Emitter emitter(terms, scalars);
+  emitter.bind(batch, at.batch);
+  emitter.bind(digitsOf({kvHeads, group}), at.head);
+  emitter.bind(rows, at.query);
+  emitter.bind(match.keys, at.key);
+  if (at.score.exists())
+    emitter.bind(match.product, at.score);
+  return emitter;
+}
+
+Value Rewrite::emit() {
+  for (auto [one, other] : terms.assumptions)
+    cf::AssertOp::create(builder(), (one.emit() == other.emit()).value(),
+                         "attention was raised for dynamic sizes that are "
+                         "equal, not broadcast");
+  Parts parts;
+  Index heads = digitsOf({kvHeads, group});
+  Index stored = digitsOf(match.query->indices);
+  parts.headsFirst = heads.empty() || rows.empty() ||
+                     llvm::find(stored, heads.front()) <
+                         llvm::find(stored, digitsOf(rows).front());
+  auto layout = [&](const Index &head, const Index &row, const Index &column) {
+    return parts.headsFirst ? SmallVector<Index>{batch, head, row, column}
+                            : SmallVector<Index>{batch, row, head, column};
+  };
+  auto gather = [&](Term *source, ArrayRef<Index> to) {
+    return rearrange(source->value, source->indices, to);
+  };
+  parts.query = gather(match.query, layout(heads, rows, match.depth));
+  parts.key = gather(match.key, layout(kvHeads, match.keys, match.depth));
+  parts.value = gather(match.value, layout(kvHeads, match.keys, columns));
+  SmallVector<Index> output = layout(heads, rows, columns);
+  parts.output = arrays::allocate(
+      true,
+      llvm::map_to_vector(
+          output, [](const Index &index) { return extentOf(index).emit(); }),
+      result->type);
+
+  Expr scale = 1.0;
+  for (Term *multiplier : match.multipliers)
+    scale = scale * scalars.emit(multiplier);
+  for (Term *divisor : match.divisors)
+    scale = scale / scalars.emit(divisor);
+  parts.scale = scale.value();
+  if (match.softcap)
+    parts.softcap = Expr(*match.softcap).value();
+
+  takeDiagonals(parts);
+  if (match.score != match.product)
+    parts.score = [&](const Coordinates &at) {
+      return enter(at).emit(match.score);
+    };
+  if (!match.mask.empty())
+    parts.mask = [&](const Coordinates &at) {
+      Emitter emitter = enter(at);
+      Expr visible = true;
+      for (auto [term, truth] : match.mask)
+        visible = visible & (Expr(emitter.emit(term)) ^ !truth);
+      return visible;
+    };
+  return builder().createOrFold<tensor::CastOp>(
+      result->value.getType(),
+      rearrange(parts.emit(), output, result->indices));
+}
+
+//===----------------------------------------------------------------------===//
+// The search
+//===----------------------------------------------------------------------===//
+
+/// The one tensor made from `tensor`, if it only moves or rounds the elements.
+static Value findCopy(Value tensor) {
+  auto users = llvm::filter_to_vector(tensor.getUsers(), [](Operation *user) {
+    return !isa<tensor::DimOp>(user);
+  });
+  if (users.size() != 1 || users[0]->getNumResults() != 1 ||
+      users[0]->getOperand(0) != tensor ||
+      users[0]->getBlock() != tensor.getParentBlock() ||
+      !isa<RankedTensorType>(users[0]->getResultTypes()[0]))
+    return {};
+  auto copy = dyn_cast<linalg::LinalgOp>(users[0]);
+  bool copies =
+      copy ? copy.getNumDpsInputs() == 1 &&
+                 llvm::all_of(
+                     copy.getIndexingMapsArray(),
+                     [](AffineMap map) { return map.isPermutation(); }) &&
+                 llvm::all_of(copy.getBlock()->without_terminator(),
+                              llvm::IsaPred<arith::TruncFOp>)
+           : isa<arith::TruncFOp, tensor::CastOp, tensor::CollapseShapeOp,
+                 tensor::ExpandShapeOp, tensor::ReshapeOp>(users[0]);
+  return copies ? users[0]->getResult(0) : Value();
+}
+
+/// Replaces the uses of `tensor`, if it is the result of attention.
+static LogicalResult raise(Value tensor, Location location, Sizes &sizes,
+                           std::string &reason) {
+  Terms terms(sizes);
+  Term *result = terms.element(
+      tensor, llvm::map_to_vector(sizes.ofAll(tensor), [&](const Size &size) {
+        return terms.axes.create(size);
+      }));
+  FailureOr<Match> match = matchAttention(terms, result, reason);
+  if (failed(match))
+    return failure();
+  Rewrite rewrite(terms, *match, result);
+  reason = rewrite.assignAxes();
+  if (!reason.empty())
+    return failure();
+  staged::Staging staging(OpBuilder(tensor.getDefiningOp()), location);
+  tensor.replaceAllUsesWith(rewrite.emit());
+  return success();
+}
+
+/// Gives the `tensor.dim`s of `op` other sources, if it has no other users.
+static void forwardSizes(Operation *op) {
+  if (op->getNumResults() != 1 ||
+      !isa<RankedTensorType>(op->getResultTypes()[0]) ||
+      !llvm::all_of(op->getUsers(), llvm::IsaPred<tensor::DimOp>))
+    return;
+  for (Operation *dim : llvm::to_vector(op->getUsers())) {
+    Size size = Sizes().of(dim->getResult(0));
+    if (llvm::any_of(size.unknowns, [&](Size::Unknown unknown) {
+          return llvm::is_contained({op, dim}, unknown.first.getDefiningOp());
+        }))
+      continue;
+    staged::Staging staging(OpBuilder(dim), dim->getLoc());
+    dim->getResult(0).replaceAllUsesWith(size.emit().value());
+    dim->erase();
+  }
+}
+
+static void eraseDeadProducers(SetVector<Operation *> pending) {
+  while (!pending.empty()) {
+    Operation *op = pending.pop_back_val();
+    if (!wouldOpBeTriviallyDead(op))
+      continue;
+    forwardSizes(op);
+    if (!op->use_empty())
+      continue;
+    op->walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        if (Operation *producer = operand.getDefiningOp();
+            producer && !op->isAncestor(producer))
+          pending.insert(producer);
+    });
+    op->erase();
+  }
+}
+
+void attn::raiseFromLinalg(Operation *root) {
+  constexpr size_t kMostCopies = 8;
+  SmallVector<linalg::LinalgOp> products;
+  root->walk([&](linalg::LinalgOp op) {
+    if (op.hasPureTensorSemantics() && op->getNumResults() == 1 &&
+        op.getNumReductionLoops() == 1 && op.getNumDpsInputs() > 1)
+      products.push_back(op);
+  });
+
+  Sizes sizes;
+  SetVector<Operation *> replaced;
+  for (linalg::LinalgOp product : products) {
+    // The last copy has the model's own shape and element type.
+    SmallVector<Value> copies{product->getResult(0)};
+    while (Value copy =
+               copies.size() < kMostCopies ? findCopy(copies.back()) : Value())
+      copies.push_back(copy);
+    std::string reason;
+    while (!copies.empty() &&
+           failed(raise(copies.back(), product.getLoc(), sizes, reason)))
+      copies.pop_back();
+    if (!copies.empty())
+      replaced.insert(copies.back().getDefiningOp());
+    else if (!reason.empty())
+      emitRemark(product.getLoc(), "not raised to attention: ") << reason;
+  }
+  eraseDeadProducers(std::move(replaced));
+}

@@ -1,0 +1,20 @@
+//===- Rewrites.h - The work behind each pass -----------------------------===//
+
+#ifndef ATTN_LIB_INTEGRATION_REWRITES_H
+#define ATTN_LIB_INTEGRATION_REWRITES_H
+
+#include "attn/Integration/Passes.h"
+
+namespace mlir::attn {
+
+void raiseFromLinalg(Operation *root);
+void raiseFromTorch(Operation *root);
+
+LogicalResult decompose(AttentionOp op);
+
+LogicalResult lowerToRuntime(ModuleOp module,
+                             const LowerToRuntimePassOptions &options);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_INTEGRATION_REWRITES_H
