@@ -1,0 +1,1 @@
+"""The passes for higher-level compilers, judged by running what they write."""

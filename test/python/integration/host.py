@@ -1,0 +1,124 @@
+"""Runs MLIR on NumPy arrays, with stock mlir-opt, the plugin and mlir-runner."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+ROOT = Path(__file__).parents[3]
+LLVM = Path("/usr/lib/llvm-22")
+LIBRARIES = Path(os.environ.get("ATTN_BIN", ROOT / "build/bin")).parent / "lib"
+PLUGIN = LIBRARIES / "libattn_compiler.so"
+
+BUFFERIZE = [
+    "one-shot-bufferize{bufferize-function-boundaries"
+    " function-boundary-type-conversion=identity-layout-map}",
+    "buffer-results-to-out-params{modify-public-functions}",
+]
+_TO_LLVM = [
+    "func.func(convert-linalg-to-loops)",
+    "memref-expand",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "math-extend-to-supported-types",
+    "convert-math-to-libm",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+]
+_SCALARS = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "bool": "i1"}
+
+
+def _call(command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr[:4000]
+    return done
+
+
+def transform(text, *passes, generic=False):
+    """Returns the new IR and the diagnostics."""
+    command = [LLVM / "bin/mlir-opt", f"--load-dialect-plugin={PLUGIN}", "--mlir-disable-threading"]
+    command += ["--allow-unregistered-dialect", f"--mlir-print-op-generic={int(generic)}"]
+    done = _call([*command, f"--pass-pipeline=builtin.module({','.join(passes)})"], input=text)
+    return done.stdout, done.stderr
+
+
+def _entry(name, arguments, starts, size):
+    """A function that maps its standard input, and calls `name` on the arrays in it."""
+    lines, operands = [], []
+
+    def define(expression, type):
+        lines.append(f"%v{len(lines)} = {expression}")
+        return f"%v{len(lines) - 1}", type
+
+    def constant(number, type="i64"):
+        return define(f"llvm.mlir.constant({number} : {type}) : {type}", type)
+
+    def call(function, given, result):
+        values, types = (", ".join(column) for column in zip(*given, strict=True))
+        return f"llvm.call @{function}({values}) : ({types}) -> {result}"
+
+    read_write, shared = constant(3, "i32"), constant(1, "i32")
+    mapping = [constant(0), constant(size), read_write, shared, constant(0, "i32"), constant(0)]
+    base, pointer = define(call("mmap", mapping, "!llvm.ptr"), "!llvm.ptr")
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            step = f"llvm.getelementptr {base}[{starts[id(argument)]}]"
+            address = define(f"{step} : ({pointer}) -> {pointer}, i8", pointer)
+            strides = (stride // argument.itemsize for stride in argument.strides)
+            operands += [address, address, *map(constant, [0, *argument.shape, *strides])]
+        else:
+            bits = hex(int.from_bytes(argument.tobytes(), "little"))
+            operands.append(constant(bits, _SCALARS[argument.dtype.name]))
+    body = "\n".join([*lines, call(name, operands, "()"), "llvm.return"])
+    declaration = "llvm.func @mmap(i64, i64, i32, i32, i32, i64) -> !llvm.ptr"
+    return f"{declaration}\nllvm.func @entry() {{\n{body}\n}}\n"
+
+
+def run(text, passes, arguments, name="main"):
+    """Calls a function that `passes` leave on memrefs. It writes into `arguments`, in place."""
+    has_fp8 = "f8E" in text
+    lowered, _ = transform(text, *passes, *["convert-arith-to-apfloat"] * has_fp8, *_TO_LLVM)
+
+    # Views of one array stay views of one array.
+    owners, starts, size = {}, {}, 256
+    for array in (argument for argument in arguments if isinstance(argument, np.ndarray)):
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if id(owner) not in owners:
+            owners[id(owner)] = owner.ravel("K").view(np.uint8), size
+            size += owner.nbytes + -owner.nbytes % 256
+        starts[id(array)] = owners[id(owner)][1] + array.ctypes.data - byte_bounds(owner)[0]
+    module, _, rest = lowered.rpartition("\n}\n")
+    module += f"\n{_entry(name, arguments, starts, size)}}}\n{rest}"
+
+    libraries = [LIBRARIES / "libattn_runner.so"]
+    libraries += [
+        LLVM / f"lib/libmlir_{name}.so" for name in ("c_runner_utils", "apfloat_wrappers")
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        source, data = Path(folder, "module.mlir"), Path(folder, "data")
+        source.write_text(module)
+        memory = np.memmap(data, mode="w+", shape=size)
+        for raw, start in owners.values():
+            memory[start : start + len(raw)] = raw
+        command = [LLVM / "bin/mlir-runner", source, "-O1", "-e=entry", "--entry-point-result=void"]
+        with data.open("r+b") as mapped:
+            done = _call([*command, *(f"--shared-libs={path}" for path in libraries)], stdin=mapped)
+        for raw, start in owners.values():
+            raw[:] = memory[start : start + len(raw)]
+    return done.stderr
+
+
+def evaluate(text, passes, inputs, like):
+    """The result of `main`, a function on tensors. It has the shape and dtype of `like`."""
+    result = np.full(like.shape, np.nan, like.dtype)
+    before, after = [], []
+    for step in passes:
+        (after if step.startswith("attn-lower") else before).append(step)
+    assert not run(text, [*before, *BUFFERIZE, *after], [*inputs, result])
+    return result

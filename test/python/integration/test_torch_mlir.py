@@ -1,0 +1,84 @@
+"""What torch-mlir emits is raised, compiled and run, and gives what PyTorch gives."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from . import host
+
+pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore::FutureWarning")]
+
+EAGER = ["llama", "nano_gpt", "gemma", "alibi", "one_head"]
+SDPA = [
+    f"sdpa_{name}" for name in ("causal", "decode", "boolean", "additive", "two_layers", "dynamic")
+]
+
+
+@functools.cache
+def models():
+    from . import torch_models
+
+    return torch_models.build()
+
+
+def export(model, output_type, **options):
+    import torch
+    from torch_mlir import fx
+
+    class Module(torch.nn.Module):
+        def forward(self, *inputs):
+            return model.function(*inputs)
+
+    dynamic = model.dynamic and (model.dynamic,)
+    return fx.export_and_import(
+        Module(), *model.inputs, output_type=output_type, dynamic_shapes=dynamic, **options
+    )
+
+
+def raise_attention(text, model):
+    raised, remarks = host.transform(text, "attn-raise")
+    assert not remarks
+    assert "math.exp" not in raised
+    assert "scaled_dot_product_attention" not in raised
+    op = raised.partition("attn.attention")[2].partition("->")[0]
+    for mark in model.marks:
+        assert (mark.removeprefix("!") in op) != mark.startswith("!"), op
+    return raised
+
+
+def check(text, model):
+    """Runs `text` decomposed, and with a kernel for each chip."""
+    wide = (x.float() if x.is_floating_point() else x for x in model.inputs)
+    expected = model.function(*wide).numpy()
+    inputs = [x.contiguous().numpy() for x in model.inputs]
+    kernels = [f"attn-lower-to-runtime{{target={t} cubin=false}}" for t in ("sm_90a", "sm_100a")]
+    for step in ("attn-decompose", *kernels):
+        actual = host.evaluate(text, [step], inputs, expected.astype(np.float16))
+        error, size = (np.linalg.norm(x, axis=-1) for x in (actual - expected, expected))
+        assert (error <= 3e-3 * size).all(), step
+
+
+@pytest.mark.parametrize("name", EAGER + SDPA)
+def test_linalg(name):
+    model = models()[name]
+    check(raise_attention(str(export(model, "linalg-on-tensors")), model), model)
+
+
+@pytest.mark.parametrize("form", ["raw", "torch"])
+@pytest.mark.parametrize("name", SDPA)
+def test_the_torch_op(name, form):
+    from torch_mlir import ir
+    from torch_mlir.passmanager import PassManager
+
+    model = models()[name]
+    module = export(model, form, decomposition_table={})
+    raised = raise_attention(module.operation.get_asm(print_generic_op_form=True), model)
+
+    # torch-mlir lowers the rest of the model around the op, which it does not know.
+    module.context.allow_unregistered_dialects = True
+    module = ir.Module.parse(host.transform(raised, generic=True)[0], module.context)
+    steps = ["torchdynamo-export-to-torch-backend-pipeline"] * (form == "raw")
+    steps.append("torch-backend-to-linalg-on-tensors-backend-pipeline")
+    PassManager.parse(f"builtin.module({','.join(steps)})", module.context).run(module.operation)
+    check(str(module), model)
