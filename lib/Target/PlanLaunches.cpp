@@ -268,6 +268,21 @@ static void requireAlignedRows(HostProgram &program, PlanValue guard,
           "' must start and end on multiples of 16 bytes");
 }
 
+/// TMA would write on to the next multiple of 16 bytes. The runtime checks the
+/// rest of a tensor map.
+static void requireWholeVectors(HostProgram &program, PlanValue guard,
+                                Value memref) {
+  PlanValues &values = program.values;
+  PlanValue bytes =
+      values.apply("mul", program.getView(memref).sizes.back(),
+                   getElementBytes(cast<MemRefType>(memref.getType())));
+  program.require(
+      guard,
+      values.apply("eq", values.apply("and", bytes, kVectorBytes - 1), 0),
+      "TMA stores to '" + program.getName(memref) +
+          "' need rows whose length is a multiple of 16 bytes");
+}
+
 static FailureOr<json::Object> describeLaunch(HostProgram &program,
                                               HostProgram::Launch launch,
                                               KernelOp kernel) {
@@ -283,10 +298,14 @@ static FailureOr<json::Object> describeLaunch(HostProgram &program,
   grid[0] = program.values.apply("mul", grid[0], kernel.getCluster());
 
   for (auto [own, given] :
-       llvm::zip(kernel.getArguments(), launch.op.getArguments()))
-    if (isa<MemRefType>(own.getType()) &&
-        llvm::any_of(own.getUsers(), needsAlignedRows))
+       llvm::zip(kernel.getArguments(), launch.op.getArguments())) {
+    if (!isa<MemRefType>(own.getType()))
+      continue;
+    if (llvm::any_of(own.getUsers(), needsAlignedRows))
       requireAlignedRows(program, launch.guard, given);
+    if (llvm::any_of(own.getUsers(), llvm::IsaPred<TmaStoreOp>))
+      requireWholeVectors(program, launch.guard, given);
+  }
 
   json::Array parameters;
   for (KernelParameter parameter : abi.parameters)

@@ -1,12 +1,25 @@
 //===- Kernel.cpp - A kernel's entry, prologue, roles and epilogue --------===//
 
-#include "Lowering.h"
+#include "InlinePtx.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::lowering;
 
 constexpr StringLiteral kSmemSymbol = "attn_smem";
+
+/// A copy of a 32-bit integer, which LLVM cannot see through.
+static Value hide(Value word) {
+  return ptx::run("mov.b32 $0, $1;", word.getType(), word);
+}
+
+/// If LLVM could see the symbol, it would name it in every address. ptxas then
+/// takes an address made by an elected thread for one that differs by lane.
+static Value getSmemBase() {
+  return hide(emit<LLVM::PtrToIntOp>(
+      builder().getI32Type(),
+      emit<LLVM::AddressOfOp>(getPointerType(Space::Shared), kSmemSymbol)));
+}
 
 static Type getParameterType(const KernelParameter &parameter, Type argument) {
   switch (parameter.kind) {
@@ -63,17 +76,20 @@ LLVM::LLVMFuncOp KernelLowering::declareFunction() {
   return function;
 }
 
-void KernelLowering::bindParameters(LLVM::LLVMFuncOp function) {
+// Each role has its own copies, or LLVM would hoist what several roles compute
+// from them to where it stays live across setmaxnreg.
+void KernelLowering::bindParameters() {
   for (BlockArgument argument : kernel.getArguments()) {
     auto type = dyn_cast<MemRefType>(argument.getType());
     if (!type)
       continue;
-    Array &array = arrays[argument];
+    Array &array = arrays[argument] = {};
     llvm::append_range(array.sizes, type.getShape());
     llvm::append_range(array.strides, type.getStridesAndOffset().first);
   }
-  for (auto [parameter, value] :
-       llvm::zip_equal(abi.parameters, function.getArguments())) {
+  for (auto [parameter, given] :
+       llvm::zip_equal(abi.parameters, entry->getArguments())) {
+    Value value = given.getType().isInteger(32) ? hide(given) : given;
     Value argument = kernel.getArgument(parameter.argument);
     switch (parameter.kind) {
     case KernelParameter::Scalar: {
@@ -93,7 +109,6 @@ void KernelLowering::bindParameters(LLVM::LLVMFuncOp function) {
       arrays[argument].strides[parameter.index] = value;
       break;
     case KernelParameter::TensorMap:
-      tensorMaps.push_back(value);
       break;
     }
   }
@@ -130,9 +145,7 @@ void KernelLowering::syncKernel() {
 
 void KernelLowering::emitPrologue() {
   Type word = builder().getI32Type();
-  smemBase = emit<LLVM::PtrToIntOp>(
-      word,
-      emit<LLVM::AddressOfOp>(getPointerType(Space::Shared), kSmemSymbol));
+  smemBase = getSmemBase();
   Expr thread = emit<NVVM::ThreadIdXOp>(word);
   lane = thread % kWarpThreads;
   // The shuffle tells ptxas that all lanes have one value.
@@ -185,6 +198,12 @@ void KernelLowering::emitRole(RoleOp role) {
   Expr warp = ctaWarp - warps.firstWarp[role];
   position = {role, role.getInstances() > 1 ? warp / role.getWarps() : i32(0),
               role.getWarps() > 1 ? warp % role.getWarps() : i32(0)};
+  smemBase = getSmemBase();
+  bindParameters();
+  for (Operation &op : kernel.getOps())
+    if (!isa<OnOp, RoleOp, NamedBarrierOp>(op))
+      lower(&op);
+
   bool stores = false;
   SmallVector<OnOp> programs;
   for (OnOp program : kernel.getOps<OnOp>()) {
@@ -263,11 +282,9 @@ LogicalResult KernelLowering::run() {
   LLVM::LLVMFuncOp function = declareFunction();
   entry = function.addEntryBlock(builder());
   builder().setInsertionPointToEnd(entry);
-  bindParameters(function);
+  llvm::append_range(tensorMaps,
+                     function.getArguments().take_front(abi.maps.size()));
   emitPrologue();
-  for (Operation &op : kernel.getOps())
-    if (!isa<OnOp, RoleOp, NamedBarrierOp>(op))
-      lower(&op);
   emitRoles();
   emitEpilogue();
   return failure(refused);

@@ -114,7 +114,7 @@ public:
 private:
   // Kernel.cpp
   LLVM::LLVMFuncOp declareFunction();
-  void bindParameters(LLVM::LLVMFuncOp function);
+  void bindParameters();
   void emitPrologue();
   void emitRoles();
   void emitRole(RoleOp role);
