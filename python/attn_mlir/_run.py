@@ -87,7 +87,7 @@ def _make_values(specs: Mapping[str, Any], options: argparse.Namespace) -> Value
     rng = np.random.default_rng(options.seed)
     stored = _values.read_safetensors(options.inputs) if options.inputs else {}
     texts = dict(options.values)
-    values = {}
+    values: Values = {}
     for name, spec in specs.items():
         dtype = _kernel.NUMPY_DTYPES[spec["dtype"]]
         if name in texts:

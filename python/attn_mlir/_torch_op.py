@@ -33,7 +33,8 @@ _library.define("refuse_gradient(Tensor gradient) -> Tensor")
 
 def run(inputs: Sequence[Any], options: Options) -> tuple[Array, Array]:
     """Like `_dispatch.run`."""
-    positions, numbers = [], [0] * len(inputs)
+    positions = []
+    numbers: list[Any] = [0] * len(inputs)
     for position, value in enumerate(inputs):
         if isinstance(value, torch.Tensor):
             if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
