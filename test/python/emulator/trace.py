@@ -23,10 +23,10 @@ class Trace:
             with mock.patch.dict(os.environ, ATTN_EMULATOR_TRACE=str(file)):
                 self.result = run()
             self.events = np.fromfile(file, RECORD)
+        self.executed = np.unique(self.events["line"]).tolist()
 
-    def executed_lines(self, pattern=""):
-        executed = np.unique(self.events["line"]).tolist()
-        return [line for line in executed if re.search(pattern, self.lines[line])]
+    def executed_lines(self, pattern):
+        return [line for line in self.executed if re.search(pattern, self.lines[line])]
 
     def matches(self, pattern, completed=False):
         """Which events issue, or complete, a line that holds `pattern`."""

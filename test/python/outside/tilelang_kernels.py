@@ -28,9 +28,10 @@ def compiled_together(*configurations):
     }
 
 
-MAIN_TILELANG = compiled_together((64, 128, 64, BF16, True), (64, 256, 64, BF16, False))
+MAIN_TILELANG = compiled_together(
+    (64, 128, 64, BF16, True), (64, 256, 64, BF16, False), (64, 64, 32, BF16, True)
+)
 TILELANG = MAIN_TILELANG | compiled_together(
-    (64, 64, 32, BF16, True),
     (32, 128, 64, BF16, True),
     (64, 128, 128, FP8, True),
     (64, 64, 64, FP8, True),

@@ -43,8 +43,12 @@ class Assembly(NamedTuple):
         return found
 
     def steady_softmax_loop(self):
-        """The shortest loop that reads tensor memory and exponentiates a row of it."""
-        loops = [loop for loop in self.loops() if loop["LDTM"] and loop["MUFU"] >= 32]
+        """The shortest loop that reads tensor memory and exponentiates 128 scores."""
+        loops = [
+            loop
+            for loop in self.loops()
+            if loop["LDTM"] and loop["F2FP"] >= 64 and loop["MUFU"] >= 64
+        ]
         return min(loops, key=Counter.total)
 
 

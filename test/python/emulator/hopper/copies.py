@@ -41,17 +41,14 @@ def random_map(rng, store, types=TYPES):
 
 
 def ragged_map(rng, store):
-    """Clips rows at a run-time length: the base lies before the tensor, and two dimensions share
-    a stride, so that the first one's extent ends where the sequence does."""
-    far, row, start, length = (
-        1 << 30,
-        128 * rng.randint(1, 3),
-        rng.randint(0, 50),
-        rng.randint(1, 90),
-    )
-    sizes, box = [64, far, far], [64, 64, 1]
-    spec = Map(store, -far * row, np.dtype(np.uint16), sizes, [row, row], box, [1] * 3, 128, False)
-    return spec, [0, far - length + rng.choice([0, 64]), start + length]
+    """Clips rows at a run-time length, as the compiler does. The box starts so late that only
+    `length` rows are in bounds, and two more dimensions add an offset that may wrap around."""
+    row, start = 128 * rng.randint(1, 3), rng.choice([0, 3, 50, 200])
+    length, far = rng.choice([0, 1, 17, 40, 63, 64]), 1 << 30
+    offset = row * (start - (64 - length)) % 2**64 // 16
+    sizes, strides, box = [64, 64, far, far], [row, 16, 16 * far], [64, 64, 1, 1]
+    spec = Map(store, 0, np.dtype(np.uint16), sizes, strides, box, [1] * 4, 128, False)
+    return spec, [0, 64 - length, offset % far, offset // far]
 
 
 def operands(rng, spec, corner):
@@ -137,7 +134,7 @@ CASES = (
     | seeded(12, tensor_multicast)
     | seeded(40, tensor_store)
     | seeded(8, tensor_reduce)
-    | seeded(6, ragged_load)
-    | seeded(6, ragged_store)
+    | seeded(16, ragged_load)
+    | seeded(16, ragged_store)
     | seeded(4, shared_copies)
 )

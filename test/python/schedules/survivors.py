@@ -1,0 +1,117 @@
+"""Says why a mutant survives, from the trace of the unchanged kernel and not from the checks.
+
+What a warp does becomes a string, with a letter for each instruction that bears on ordering. An
+instruction is needless if each of its executions stands in one of the contexts of `RULES`.
+"""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+LETTERS = {
+    "L": r"tcgen05\.ld",
+    "S": r"tcgen05\.st",
+    "M": r"tcgen05\.mma",
+    "l": r"tcgen05\.wait::ld",
+    "s": r"tcgen05\.wait::st",
+    "B": "before_thread_sync",
+    "A": "after_thread_sync",
+    "G": r"wgmma\.mma_async",
+    "F": r"wgmma\.fence",
+    "T": r"cp\.async\.bulk\.tensor",
+    "r": r"bulk\.wait_group\.read",
+    "t": r"bulk\.wait_group\s",
+    "o": r"(ld|st)(\.volatile)?\.shared|(ld|st)matrix",
+    "y": r"bar\.warp\.sync",
+    "b": r"\bbar(rier)?\.(?!warp)",
+    "w": r"mbarrier\.try_wait",
+    "a": r"mbarrier\.arrive",
+    "i": r"fence\.mbarrier_init",
+}
+
+
+class Rule(NamedTuple):
+    letters: str
+    reason: str
+    #: Patterns for what precedes the instruction, read backwards; for what follows it; and for the
+    #: barrier that it belongs to.
+    before: str = ""
+    after: str = ""
+    barrier: str = ""
+
+
+NO_TENSOR = "A tcgen05 fence at a barrier that hands over no tensor memory"
+COVERED = "Another fence or wait of the warp does its work"
+NO_ACCESS = "A warp barrier before an arrival, with no shared access to publish"
+IMPLIED = "Part of a hand-over that other barriers imply"
+FRESH = "A wgmma.fence before a product that starts from zero, in fresh PTX registers"
+ENDS = "At the start or end of a CTA, for a hazard that this kernel does not have"
+
+RULES = [
+    Rule("B", NO_TENSOR, before=r"[^LS]*(B|$)"),
+    Rule("A", NO_TENSOR, after=r"[^LSM]*$"),
+    Rule("AB", NO_TENSOR, barrier=r"bar$|(q|kv|out|factor)_"),
+    Rule("B", COVERED, after=r"[^ab]*B"),
+    Rule("A", COVERED, after=r"[^LSM]*A"),
+    Rule("l", COVERED, before=r"[^L]*(l|$)"),
+    # A warp's own store is ordered after its load.
+    Rule("l", COVERED, after=r"[^ab]*[lS]"),
+    Rule("l", COVERED, after=r"[^a]*a[^a]*a[^a]*l", barrier="out_ring_full"),
+    Rule("s", COVERED, before=r"[^S]*(s|$)"),
+    Rule("s", COVERED, after=r"[^ab]*s"),
+    Rule("F", COVERED, before="G+F"),
+    Rule("F", FRESH, after="G+F"),
+    # The read after the first barrier is of the tensor memory's address, which nobody overwrites.
+    Rule("y", NO_ACCESS, before=r"[^o]*([yb]|oAb|$)"),
+    # The next factor needs the next scores, which follow the product that waited for this factor.
+    Rule("wy", IMPLIED, barrier="factor_ring_empty"),
+    # One commit frees both tiles of Q, and the slot for the next K is freed after the first.
+    Rule("w", IMPLIED, barrier="q_ring_empty"),
+    # The MMA warp has waited for the weights that were made from the scores that it overwrites.
+    Rule("wlBy", IMPLIED, barrier="s_ring_empty"),
+    # A tile's first weights follow the wait for the last tile's output.
+    Rule("w", IMPLIED, before=r"[^a]*a[^a]*(lL[^a]*w[^a]*w|$)", barrier="p_ring_empty"),
+    Rule("t", ENDS, before=r"[^T]*(r|$)", after=r"[^Tow]*$"),
+    Rule("w", ENDS, after=r"[^LSMGToa]*$"),
+    Rule("i", ENDS),
+]
+
+
+class Explainer:
+    def __init__(self, run):
+        self.run = run
+        letters = np.zeros(len(run.events), "S1")
+        for letter, pattern in LETTERS.items():
+            letters[run.matches(pattern)] = letter
+        self.events, self.letters = run.events[letters != b""], letters[letters != b""]
+        self.kernels = np.searchsorted([first for first, _ in run.launches], self.events["line"])
+
+    def contexts(self, line):
+        """For each execution of `line`: its letter, the text around it, and its barrier."""
+        here = self.events["line"] == line
+        for cta, warp in set(self.events[here][["cta", "warp"]].tolist()):
+            own = (self.events["cta"] == cta) & (self.events["warp"] == warp)
+            own &= self.kernels == self.kernels[here][0]
+            events, text = self.events[own], self.letters[own].tobytes().decode()
+            for at in np.flatnonzero(here[own]):
+                # A fence after belongs to the wait before it, and all else to the next signal.
+                if text[at] == "A":
+                    near = max(map(text[:at].rfind, "wb"))
+                else:
+                    near = at + len(re.match("[^wab]*", text[at:])[0])
+                barrier = self.run.barrier_of(events[near]) if 0 <= near < len(text) else ""
+                yield text[at], text[:at][::-1], text[at + 1 :], barrier
+
+    def reason(self, line):
+        """The commonest reason among the executions of `line`, or None if one has none."""
+        reasons = Counter(explain(*context) for context in self.contexts(line))
+        return None if not reasons or None in reasons else reasons.most_common(1)[0][0]
+
+
+def explain(letter, *context):
+    for rule in RULES:
+        if letter in rule.letters and all(map(re.match, rule[2:], context)):
+            return rule.reason
+    return None

@@ -1,0 +1,52 @@
+"""Every form of tcgen05 that a schedule executes is confirmed by an outside kernel."""
+
+import dataclasses
+import functools
+
+import pytest
+
+import attn_mlir
+from conformance import cases
+from emulator.protocol_bugs import CORRECT
+from emulator.snippets import expand
+from emulator.trace import Trace
+from outside import catalogue
+
+from . import shipped
+from .forms import forms
+
+
+@functools.cache
+def confirmed(names):
+    """A kernel confirms its forms by computing the right result with them."""
+    found = set()
+
+    def emulate(ptx, *arguments, **options):
+        found.update(forms(Trace(ptx, lambda: attn_mlir.emulate(ptx, *arguments, **options))))
+
+    for name in names:
+        catalogue.KERNELS[name](emulate)
+    return found
+
+
+def unconfirmed(name, witnesses):
+    return forms(shipped.Run(cases.build(name), "sm_100a")) - confirmed(tuple(witnesses))
+
+
+@pytest.mark.parametrize("name", sorted(cases.QUICK))
+def test_main_schedules(name):
+    assert not unconfirmed(name, catalogue.QUICK)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", sorted(cases.CASES.keys() - cases.QUICK))
+def test_other_schedules(name):
+    assert not unconfirmed(name, catalogue.KERNELS)
+
+
+def test_a_form_that_no_outside_kernel_uses_is_noticed():
+    snippet = CORRECT["p_shares_columns_with_the_next_s"]
+    snippet = dataclasses.replace(snippet, body=expand(snippet.body).replace(";", ";\n"))
+    missing = forms(Trace(snippet.ptx(), snippet.run)) - confirmed(tuple(catalogue.QUICK))
+    assert missing
+    assert all("no swizzle" in form for form in missing)
