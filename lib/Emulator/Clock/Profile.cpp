@@ -158,12 +158,17 @@ void Profile::write() const {
     constexpr size_t maxNameLength = 100;
     std::string path = text("{}/{}.{}", folder,
                             kernel.name.substr(0, maxNameLength), extension);
-    llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream &os) {
+    // LLVM's temporary files would install signal handlers in the host process.
+    std::error_code error;
+    llvm::raw_fd_ostream os(path, error);
+    if (!error) {
       (this->*writer)(os);
-      return llvm::Error::success();
-    });
+      os.close();
+      error = os.error();
+      os.clear_error();
+    }
     if (error)
-      invalid("cannot write a profile: {}", llvm::toString(std::move(error)));
+      invalid("cannot write the profile '{}': {}", path, error.message());
   };
   save("txt", &Profile::writeSummary);
   save("json", &Profile::writeTimeline);

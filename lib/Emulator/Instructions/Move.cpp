@@ -75,7 +75,7 @@ static Handler decodeMove(Decoder &decoder) {
   };
   unsigned resultCount = countParts(decoder, type);
   Values results = decoder.defs(partOf(resultCount), resultCount);
-  if (resultCount == 1 && nextIsClock(decoder)) {
+  if (resultCount == 1 && type.bytes <= 8 && nextIsClock(decoder)) {
     decoder.instruction.effect = Effect::Synchronize;
     unsigned shift = decoder.takeOperand().name.ends_with("_hi") ? 32 : 0;
     return
