@@ -1,4 +1,4 @@
-"""Deletes one wait, arrive or fence at a time from a kernel's PTX, and sees if the emulator tells."""
+"""Deletes one wait, arrive or fence at a time from a kernel, and sees if the emulator tells."""
 
 import re
 from typing import NamedTuple

@@ -14,12 +14,15 @@ TARGETS = ("sm_100a", "sm_90a")
 
 DYNAMIC_SHARED_BASE = 1024
 
+#: Some are split between CTAs, and some CTAs go round their rings again in a second tile.
+LENGTHS = [900, 1500, 40, 900, 1500]
+
 PROBLEMS = {
     "prefill": lambda: peaked(inputs.dense(520, 640, hq=3, causal=True)),
     "wide": lambda: peaked(inputs.dense(260, 520, hq=2, hkv=1, d=512, causal=True)),
-    "decode": lambda: peaked(inputs.padded(1, [1500, 40, 300], 1500, hq=4, hkv=1)),
-    "mla": lambda: inputs.latent(inputs.paged(1, [900, 65, 130], 64, hq=128, hkv=1, d=576)),
-    "fp8_cache": lambda: inputs.paged(1, [1500, 17, 300], 64, hq=4, hkv=1, kv_dtype=e4m3),
+    "decode": lambda: peaked(inputs.padded(1, LENGTHS, max(LENGTHS), hq=4, hkv=1)),
+    "mla": lambda: inputs.latent(inputs.paged(1, [260, 700, 65, 260], 64, hq=128, hkv=1, d=576)),
+    "fp8_cache": lambda: inputs.paged(1, LENGTHS, 64, hq=4, hkv=1, kv_dtype=e4m3),
 }
 
 

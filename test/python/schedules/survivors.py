@@ -61,8 +61,8 @@ RULES = [
     Rule("l", COVERED, after=r"[^a]*a[^a]*a[^a]*l", barrier="out_ring_full"),
     Rule("s", COVERED, before=r"[^S]*(s|$)"),
     Rule("s", COVERED, after=r"[^ab]*s"),
-    Rule("F", COVERED, before="G+F"),
-    Rule("F", FRESH, after="G+F"),
+    Rule("F", COVERED, before="w*G+w*F"),
+    Rule("F", FRESH, after="w*G+w*F"),
     # The read after the first barrier is of the tensor memory's address, which nobody overwrites.
     Rule("y", NO_ACCESS, before=r"[^o]*([yb]|oAb|$)"),
     # The next factor needs the next scores, which follow the product that waited for this factor.

@@ -1,4 +1,4 @@
-"""Deleting any needed wait, arrive or fence from a shipped kernel is reported. `-s` shows scores."""
+"""Deleting any needed wait, arrive or fence from a kernel is reported. `-s` shows the scores."""
 
 import itertools
 from collections import Counter
