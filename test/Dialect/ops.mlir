@@ -63,6 +63,7 @@ attn.kernel @sm100(%A: memref<?x64xbf16>, %lse: memref<?xf32>, %n: index) target
     attn.tma.load %A[%n, %c0] box [128, 64] into %tile signal %slot
         : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
     // CHECK: attn.tma.load %{{.+}}[%c0, %c0] box [128, 64] clip 0 to %{{.+}} into %q signal barrier %ready[%c0] multicast evict first
+    // At most %n rows, and none if the first lies outside the memref.
     attn.tma.load %A[%c0, %c0] box [128, 64] clip 0 to %n into %q
         signal barrier %ready[%c0] multicast evict first
         : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
@@ -136,6 +137,10 @@ attn.kernel @sm100(%A: memref<?x64xbf16>, %lse: memref<?xf32>, %n: index) target
     // CHECK: attn.inline_ptx "st.shared.u32 [$1], $0;"(%{{.+}}
     attn.inline_ptx "st.shared.u32 [$1], $0;" (%clock : i32)
         writes(%o : !attn.smem<64x64xf32>)
+    // CHECK: attn.inline_ptx "prefetch{{.*}}"(%{{.+}}, %all : memref<?xf32>, !attn.barrier)
+    // A memref gives its first element's address, and a barrier its first mbarrier's.
+    attn.inline_ptx "prefetch.global.L2 [$0]; mbarrier.inval.shared.b64 [$1];"
+        (%lse, %all : memref<?xf32>, !attn.barrier)
     // CHECK: attn.inline_ptx "" reads(%s
     attn.inline_ptx "" reads(%s : !attn.tmem<128x128xf32>)
     // CHECK: attn.print "thread and clock", %thread, %{{.+}}

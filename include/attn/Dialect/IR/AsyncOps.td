@@ -5,6 +5,10 @@ def TmaLoadOp : Attn_RoleOp<"tma.load", [AttrSizedOperandSegments]> {
   let example = [{
     attn.tma.load %A[%n, %c0] box [128, 64] into %tile signal %slot
         : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
+    // At most %n rows, and none if the first lies outside the memref.
+    attn.tma.load %A[%c0, %c0] box [128, 64] clip 0 to %n into %q
+        signal barrier %ready[%c0] multicast evict first
+        : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
   }];
   let description = [{
     The box has a side for each dimension of the memref, which must be a kernel

@@ -182,6 +182,9 @@ def InlinePtxOp : Attn_RoleOp<"inline_ptx", [AttrSizedOperandSegments]> {
     %clock = attn.inline_ptx "mov.u32 $0, %clock;" -> i32
     attn.inline_ptx "st.shared.u32 [$1], $0;" (%clock : i32)
         writes(%o : !attn.smem<64x64xf32>)
+    // A memref gives its first element's address, and a barrier its first mbarrier's.
+    attn.inline_ptx "prefetch.global.L2 [$0]; mbarrier.inval.shared.b64 [$1];"
+        (%lse, %all : memref<?xf32>, !attn.barrier)
   }];
   let description = [{
     Every thread that reaches it runs it. `$0`, `$1` and so on name the result,
