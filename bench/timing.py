@@ -29,7 +29,7 @@ def capture(run: Run) -> tuple[torch.cuda.CUDAGraph, torch.Tensor]:
 def time_in_turns(
     graphs: dict[str, torch.cuda.CUDAGraph], rounds: int, repeats: int = 8
 ) -> dict[str, float]:
-    """Median milliseconds. Taking turns shares out clock drift; the L2 is flushed before each call."""
+    """Median milliseconds. Taking turns shares out clock drift; each call finds L2 flushed."""
     flush = torch.empty(256 << 20, dtype=torch.int8, device="cuda")
     spans = {name: [] for name in graphs}
     for _ in range(rounds):
@@ -60,4 +60,6 @@ def measure(w: Workload, implementations: dict[str, Prepare], rounds: int = 5) -
         error = relative_error(w, inputs, out)
         if not error < (MAX_FP8_RELATIVE_ERROR if w.fp8 else MAX_RELATIVE_ERROR):
             failures[name] = f"wrong result: relative error {error:.3g}"
-    return Result({name: w.rate(ms) for name, ms in times.items() if name not in failures}, failures)
+    return Result(
+        {name: w.rate(ms) for name, ms in times.items() if name not in failures}, failures
+    )

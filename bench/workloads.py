@@ -27,7 +27,9 @@ class Workload:
     window: int = 0  # keys a query sees, itself included; 0: all
     softcap: float = 0.0
     latent: bool = False  # MLA: V is the first dv columns of K
-    page: int = 0  # if set, read K through a table of pages of this size, with lengths on the device
+    page: int = (
+        0  # if set, read K through a table of pages of this size, with lengths on the device
+    )
     skewed: bool = False  # one sequence in 16 has all sk keys, and the others a 16th of them
     mask_mod: bool = False  # the causal mask is given as a function
     fp8: bool = False  # q, k and v are e4m3

@@ -66,7 +66,7 @@ public:
 
     bool varies =
         problem.left.exists() || problem.right.exists() || problem.mask;
-    int64_t waves = tuning.get("section_waves", varies ? 2 : 0);
+    int64_t waves = tuning.get("section_waves", varies ? 4 : 0);
     Expr width =
         waves ? clamp(waves * clusters / max(blocks * tiling.headTiles, 1), 1,
                       max(units, 1))

@@ -70,6 +70,10 @@ KvRing::KvRing(const Twine &name, const Problem &problem, Options given)
         SmemType::get(slot.getContext(), 0, slot.getRows(),
                       slot.getColumns() * options.substages,
                       slot.getElementType(), slot.getSwizzle(), slot.getRows());
+  // CTAs share a chunk by its slabs, and each must have some to fetch.
+  if (options.scope == Scope::Cluster &&
+      getRawType(problem, options.chunks.front()).getLayout().slabs() == 1)
+    options.scope = Scope::CTA;
   bool multicasts = options.scope == Scope::Cluster;
   storage = region(name, slot, options.stages * options.rings);
   pipeline = {name + "_ring",

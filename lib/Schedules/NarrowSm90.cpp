@@ -35,8 +35,8 @@ struct Config {
   }
 
   int64_t keyDim, valueDim, consumers, cluster, keys = 0, polynomial;
-  int64_t queryStages, consumerRegisters = 0, loaderRegisters = 0;
-  bool queriesInRegisters, pingPong, overlap, stagedOutput = false;
+  int64_t queryStages = 1, consumerRegisters = 0, loaderRegisters = 0;
+  bool queriesInRegisters, pingPong, stagedOutput = false;
   KvRing::Options keyRing, valueRing;
 };
 
@@ -46,16 +46,14 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   bool decodes = tuning.phase == Phase::Decode;
   bool plain = !problem.score && !problem.mask && !problem.pageSize &&
                problem.storedBytes == 2;
-  bool bounded = problem.left.exists() || problem.right.exists();
   consumers = tuning.get("consumers", decodes                             ? 1
                                       : plain && keyDim + valueDim <= 128 ? 3
                                                                           : 2);
   cluster = tuning.get("cluster", 1);
   polynomial = tuning.get("polynomial", 0);
-  pingPong = consumers > 1 && tuning.get("ping_pong", true);
-  overlap = tuning.get("overlap", true);
+  pingPong = consumers > 1 &&
+             tuning.get("ping_pong", valueDim <= 128 && !problem.isFp8());
   queriesInRegisters = tuning.get("query_registers", 0) >= keyDim;
-  queryStages = tuning.get("query_stages", 1);
   if (consumers > 1) {
     loaderRegisters = consumers == 3 ? 32 : plain ? 24 : 56;
     consumerRegisters = consumers == 3 ? 160 : plain ? 240 : 224;
@@ -66,9 +64,11 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   int64_t tileRegisters = consumers == 3 ? 128 : plain ? 196 : 176;
   if (problem.score || problem.mask)
     tileRegisters -= 16;
-  for (int64_t count : {176, 128, 96, 80, 64, 32}) {
-    if (!llvm::isPowerOf2_64(count) &&
-        (!plain || decodes || (count > 128 && bounded)))
+  // Windows are often short, and then little of a wide step would be visible.
+  bool shortRows = problem.left.exists() && consumers == 3;
+  for (int64_t count : {128, 96, 80, 64, 32}) {
+    if ((!llvm::isPowerOf2_64(count) && (!plain || decodes)) ||
+        (shortRows && count > 80))
       continue;
     setKeys(count);
     if (valueDim / 2 + count * 3 / 4 <= tileRegisters &&
@@ -79,6 +79,15 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   stagedOutput = !decodes;
   stagedOutput =
       !decodes && tuning.get("staged_output", bytes(problem) <= kTileBytes);
+
+  // A converted ring needs a stage to be converted into, besides the two in
+  // use.
+  if (valueRing.converts(problem) && !keyRing.converts(problem) &&
+      bytes(problem) + keys * valueDim <= kTileBytes)
+    valueRing.stages = 3;
+  queryStages = 2;
+  queryStages = tuning.get("query_stages",
+                           !decodes && bytes(problem) <= kTileBytes ? 2 : 1);
 
   int64_t room = kTileBytes - bytes(problem);
   for (int64_t depth = 3; depth <= (decodes ? 8 : 4); ++depth)
@@ -177,7 +186,7 @@ private:
     }
 
     Expr products, sums;
-    Slot k = keys.wait();
+    Slot k = keys.wait(), v;
     inTurn([&] { products = wgmma(query, keys.operand(k, keyChunk())); });
     Expr scores = await(products);
     k.release();
@@ -187,21 +196,15 @@ private:
     softmax.count(scores);
     Var weights = scores.cast(problem.operand);
 
-    // ptxas moves a wait for a product up to the start of its block, which
-    // would put it before the softmax. Waiting for the next values ends that
-    // block.
-    Var v = config.overlap ? values.wait().value : Expr();
     auto startOutput = [&] {
-      Slot slot = config.overlap ? Slot{v} : values.wait();
-      sums = wgmma(weights, values.operand(slot, valueChunk()), output);
-      return slot;
+      v = values.wait();
+      sums = wgmma(weights, values.operand(v, valueChunk()), output);
     };
-    Slot used;
     work.forLaterSteps([&](const Expr &step, bool masked) {
       k = keys.wait();
       inTurn([&] {
         products = wgmma(query, keys.operand(k, keyChunk()));
-        used = startOutput();
+        startOutput();
       });
       scores = await(products);
       k.release();
@@ -209,18 +212,16 @@ private:
       auto [factor, needed] = softmax.follow(scores);
       scores = softmax.weigh(scores);
       softmax.count(scores);
-      if (config.overlap)
-        v = values.wait().value;
       output = await(sums);
-      used.release();
+      v.release();
       weights = scores.cast(problem.operand);
       when(needed, [&] { output = output * factor; });
     });
     if (!config.queriesInRegisters)
       q.release();
-    used = startOutput();
+    startOutput();
     output = await(sums);
-    used.release();
+    v.release();
   }
 
   void store(const Rows &rows, const Expr &result) const {

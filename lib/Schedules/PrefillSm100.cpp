@@ -95,12 +95,12 @@ public:
             "softmax",
             {.warps = kWarpgroupWarps, .instances = kTiles, .registers = 192}),
         correctionRole("correction",
-                       {.warps = kWarpgroupWarps, .registers = 72}),
-        mmaRole("mma", {.warps = 1, .registers = 56}),
-        loadRole("load", {.warps = 1, .registers = 56}) {
+                       {.warps = kWarpgroupWarps, .registers = 80}),
+        mmaRole("mma", {.warps = 1, .registers = 48}),
+        loadRole("load", {.warps = 1, .registers = 48}) {
     if (config.stagedOutput) {
       outgoingRing = {"out_ring", {.stages = kTiles}};
-      storeRole = {"store", {.warps = 1, .registers = 56}};
+      storeRole = {"store", {.warps = 1, .registers = 48}};
     }
   }
 

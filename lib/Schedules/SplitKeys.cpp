@@ -68,25 +68,33 @@ public:
     startNext();
     Share share = getShare();
     auto [firstEntry, firstStart] = locate(share.begin);
-    Expr endEntry = select(share.begin < share.end,
-                           locate(max(share.end - 1, 0)).first + 1, firstEntry);
-    Var start = firstStart;
-    loop(firstEntry, endEntry, [&](const Expr &entry) {
+    auto [lastEntry, lastStart] = locate(max(share.end - 1, 0));
+    Expr stride = getStretch(firstEntry).stride();
+    Expr firstTile = (share.begin - firstStart + kGap) / stride;
+    Expr tiles = sumOver(firstEntry, lastEntry, std::mem_fn(&Stretch::tiles)) -
+                 firstTile +
+                 ceilDiv(share.end - lastStart, getStretch(lastEntry).stride());
+
+    // Every role keeps these through a tile, so there are as few as can be.
+    // `begin` and `end` count from the start of the present tile.
+    Expr start = firstStart + firstTile * stride;
+    Var entry = firstEntry, tile = firstTile;
+    Var begin = max(share.begin - start, 0), end = share.end - start;
+    loop(0, select(share.begin < share.end, tiles, 0), [&](const Expr &) {
+      loopWhile([&] { return tile >= getStretch(entry).tiles; },
+                [&] {
+                  entry = entry + 1;
+                  tile = 0;
+                });
       Stretch stretch = getStretch(entry);
-      Expr from = max(share.begin - start, 0);
-      Expr to = min(share.end - start, stretch.length());
-      loop((from + kGap) / stretch.stride(), ceilDiv(to, stretch.stride()),
-           [&](const Expr &tile) {
-             Expr begin = max(from - tile * stretch.stride(), 0);
-             Expr end = to - tile * stretch.stride();
-             Work work = describe(stretch, tile);
-             work.narrow(begin, end);
-             work.piece = {(begin == 0) & (end >= stretch.steps), begin == 0,
-                           clusterId() * 2 + select(begin == 0, 1, 0), outputs,
-                           lses};
-             body(work);
-           });
-      start = start + stretch.length();
+      Work work = describe(stretch, tile);
+      work.narrow(begin, end);
+      work.piece = {(begin == 0) & (end >= stretch.steps), begin == 0,
+                    clusterId() * 2 + select(begin == 0, 1, 0), outputs, lses};
+      tile = tile + 1;
+      begin = 0;
+      end = end - stretch.stride();
+      body(work);
     });
   }
 
@@ -134,17 +142,25 @@ private:
             max(keys.blocks, 1)};
   }
 
-  Expr measure(const Expr &firstEntry, const Expr &endEntry) const {
+  Expr sumOver(const Expr &firstEntry, const Expr &endEntry,
+               function_ref<Expr(const Stretch &)> term) const {
     if (problem.isUniform())
-      return (endEntry - firstEntry) * getStretch(0).length();
-    return sumRange(firstEntry, endEntry, [&](const Expr &entry) {
-      return getStretch(entry).length();
-    });
+      return (endEntry - firstEntry) * term(getStretch(0));
+    return sumRange(firstEntry, endEntry,
+                    [&](const Expr &entry) { return term(getStretch(entry)); });
+  }
+
+  Expr measure(const Expr &firstEntry, const Expr &endEntry) const {
+    return sumOver(firstEntry, endEntry, std::mem_fn(&Stretch::length));
   }
 
   Share getShare() const {
     Expr total = measure(0, problem.batch);
     Expr length = max(ceilDiv(total, teams), leastShare);
+    // Slightly uneven shares cost less than cutting every one of equal tiles.
+    Expr stride = getStretch(0).stride(),
+         uncut = ceilDiv(length, stride) * stride;
+    length = select(uncut - length <= length / 25, uncut, length);
     Expr begin = min(clusterId() / team * length, total);
     return {length, begin, min(begin + length, total), total};
   }

@@ -25,8 +25,6 @@ constexpr Parameter kParameters[] = {
     {"keys", 32, 256, 16},
     {"late_commit", 0, 1},
     {"only", 0, 1},
-    {"overlap", 0, 1},
-    {"weight_registers", 0, 1},
     {"pack", 0, 1},
     {"ping_pong", 0, 1},
     {"polynomial", 0, 128, 8},

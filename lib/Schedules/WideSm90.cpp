@@ -36,7 +36,7 @@ struct Config {
 
   int64_t keyDim, halfDim, cluster, keys, valueKeys, queryColumnsInRegisters;
   int64_t weightStages;
-  bool valueInKey, lateCommit, weightsInRegisters;
+  bool valueInKey, lateCommit;
   KvRing::Options keyRing, valueRing;
 };
 
@@ -51,12 +51,14 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   keys = tuning.get("keys", problem.widensCache() ? 32 : 64);
   valueKeys = valueInKey ? keys : std::gcd(keys, tuning.get("value_keys", 32));
   lateCommit = !valueInKey && tuning.get("late_commit", !decodes);
-  weightsInRegisters = tuning.get("weight_registers", false);
   weightStages = valueInKey ? 1 : 2;
 
   int64_t columns = keyDim % 128 == 0 ? 128 : keyDim % 192 == 0 ? 192 : 64;
   queryColumnsInRegisters =
-      std::min(tuning.get("query_registers", 0), keyDim) / columns * columns;
+      std::min(tuning.get("query_registers",
+                          problem.score || problem.mask ? 0 : 256),
+               keyDim) /
+      columns * columns;
   keyRing.chunks = {{Side::Key, keys, columns}};
   valueRing.chunks = {{Side::Value, valueKeys, halfDim}};
   valueRing.rings = kHalves;
@@ -93,8 +95,8 @@ public:
         factors(region("factors", rowMajor(1, kRows, builder().getF32Type()),
                        config.weightStages)),
         weightRing("p_ring", {.stages = config.weightStages}),
-        loaders(keys, values ? &*values : nullptr, /*registers=*/40),
-        scorer("scores", {.warps = kWarpgroupWarps, .registers = 152}),
+        loaders(keys, values ? &*values : nullptr, /*registers=*/32),
+        scorer("scores", {.warps = kWarpgroupWarps, .registers = 160}),
         summer("output", {.warps = kWarpgroupWarps,
                           .instances = kHalves,
                           .registers = 160}) {}
@@ -210,19 +212,13 @@ private:
     writeLse(rows, lse);
   }
 
-  Factor fetch(Smem weight) const {
-    if (!config.weightsInRegisters)
-      return weight;
-    return weight.load(fragment(weight.type().getColumns(), problem.operand));
-  }
-
   Expr multiplyValuesInKeys(Smem weight, const Expr &output) const {
     SmallVector<Slot> chunks;
     for (int64_t chunk = 0; chunk < config.keyChunks(); ++chunk)
       chunks.push_back(keys.wait());
     Smem value = keys.stage(chunks.front())
                      .columns(instance() * config.halfDim, config.halfDim);
-    Expr sums = await(wgmma(fetch(weight), value, output));
+    Expr sums = await(wgmma(weight, value, output));
     for (const Slot &chunk : chunks)
       chunk.release();
     return sums;
@@ -233,7 +229,7 @@ private:
     for (int64_t first = 0; first < config.keys; first += config.valueKeys) {
       Slot v = values->wait(instance());
       Expr earlier = sums;
-      sums = wgmma(fetch(weight.columns(first, config.valueKeys)),
+      sums = wgmma(weight.columns(first, config.valueKeys),
                    values->operand(v, valueChunk()), earlier);
       if (first) {
         await(earlier);
