@@ -27,7 +27,7 @@ class Chip(NamedTuple):
 
 
 CHIPS = {
-    "sm_90a": Chip(132, 4096, 1.755e9),
+    "sm_90a": Chip(132, 4096, 1.7e9),
     "sm_100a": Chip(148, 8192, 1.855e9),
     "sm_103a": Chip(148, 8192, 1.855e9),
 }
