@@ -119,7 +119,7 @@ def _aux_value(block: Block, position: int, type: AuxType) -> _AuxArray | Scalar
 
 
 def _replay(tape: str, values: list[Any]) -> object:
-    for step in tape.splitlines():
+    for step in tape.split(";"):
         name, *operands = step.split()
         args: list[Any] = [parse_operand(text, values) for text in operands if "=" not in text]
         pairs = (text.split("=") for text in operands if "=" in text)

@@ -3,8 +3,8 @@
 Recording runs on every call, since what a function reads from its closure may have changed. It
 is plain enough for torch.compile to follow, and so to guard. Types are left to `_regions`.
 
-A tape has one step a line: a function's name and its operands. An operand is a literal, or `#n`
-for the nth value: the function's arguments come first, then the result of each step.
+Semicolons separate a tape's steps, each a function's name and its operands. An operand is a
+literal, or `#n` for the nth value: the arguments come first, then the result of each step.
 """
 
 from __future__ import annotations
@@ -165,4 +165,4 @@ def record(name: str, function: Callable[..., object] | None, aux: Sequence[Any]
         tape.add("return", [_spell(result)])
     except Exception as error:
         raise TypeError(f"'{name}' cannot be traced: {error}") from error
-    return "\n".join(tape.steps)
+    return ";".join(tape.steps)  # Inductor pastes it into a one-line comment.

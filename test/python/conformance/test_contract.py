@@ -78,7 +78,9 @@ VIEWS = {
     "misaligned start": lambda x: np.concatenate([x[..., :1], x], axis=-1)[..., 1:],
     "odd row stride": lambda x: np.concatenate([x, x[..., :3]], axis=-1)[..., :-3],
     "columns outermost": np.asfortranarray,
-    "padded rows": lambda x: np.concatenate([x, np.nan * x], axis=-1)[..., : x.shape[-1]],
+    "padded rows": lambda x: np.concatenate([x, np.full_like(x, np.nan)], axis=-1)[
+        ..., : x.shape[-1]
+    ],
 }
 
 
