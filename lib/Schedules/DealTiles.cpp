@@ -64,9 +64,12 @@ public:
     fullWaves = tiles / clusters;
     lastWave = tiles % clusters;
 
-    bool varies =
-        problem.left.exists() || problem.right.exists() || problem.mask;
-    int64_t waves = tuning.get("section_waves", varies ? 4 : 0);
+    // Under a window, lengths rise and then stay flat. Short sections would
+    // give the same clusters the short tiles each time.
+    int64_t waves = tuning.get("section_waves",
+                               problem.left.exists()                    ? 4
+                               : problem.right.exists() || problem.mask ? 2
+                                                                        : 0);
     Expr width =
         waves ? clamp(waves * clusters / max(blocks * tiling.headTiles, 1), 1,
                       max(units, 1))

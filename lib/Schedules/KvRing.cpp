@@ -133,7 +133,7 @@ static Box getBox(const Work &work, const Chunk &chunk, const Expr &key,
 void KvRing::load(const Work &work, const Chunk &chunk,
                   const Place &place) const {
   int64_t keys = std::gcd(problem.pageSize, chunk.keys);
-  int64_t together = std::gcd(chunk.keys / keys, 8);
+  int64_t together = std::gcd(chunk.keys / keys, 4);
   // Page numbers are fetched several at a time, and before the slot is free.
   auto getBoxes = [&](const Expr &row) {
     return llvm::map_to_vector(llvm::seq(together), [&](int64_t piece) {

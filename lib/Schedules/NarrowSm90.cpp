@@ -55,13 +55,15 @@ Config::Config(const Problem &problem, const Tuning &tuning)
              tuning.get("ping_pong", valueDim <= 128 && !problem.isFp8());
   queriesInRegisters = tuning.get("query_registers", 0) >= keyDim;
   if (consumers > 1) {
-    loaderRegisters = consumers == 3 ? 32 : plain ? 24 : 56;
-    consumerRegisters = consumers == 3 ? 160 : plain ? 240 : 224;
+    loaderRegisters = consumers == 3 ? 32 : plain ? 24 : 40;
+    consumerRegisters = consumers == 3 ? 160 : plain ? 240 : 232;
   }
 
   // The widest step whose scores, weights and output fit in registers, and
   // whose keys and values fit twice in shared memory.
-  int64_t tileRegisters = consumers == 3 ? 128 : plain ? 196 : 176;
+  int64_t tileRegisters = consumers == 3                    ? 128
+                          : plain && !problem.left.exists() ? 196
+                                                            : 176;
   if (problem.score || problem.mask)
     tileRegisters -= 16;
   // Windows are often short, and then little of a wide step would be visible.

@@ -38,6 +38,8 @@ struct Config {
   int64_t keyDim, valueDim, keys = 0, polynomial;
   /// The output's product starts once this many weights are ready.
   int64_t earlyKeys;
+  /// The second is for the roles of one warp, whose loader may follow pages.
+  int64_t softmaxRegisters, warpRegisters;
   bool stagedOutput = false;
   KvRing::Options ring;
 };
@@ -58,6 +60,8 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   }
   setKeys(std::max(roundUp(tuning.get("keys", keys), kRun), 2 * kRun));
   earlyKeys = keys - kRun;
+  softmaxRegisters = problem.pageSize ? 184 : 192;
+  warpRegisters = problem.pageSize ? 64 : 48;
   stagedOutput = true;
   stagedOutput = tuning.get("staged_output", bytes(problem) <= kTileBytes);
   ring.deepen(problem, kTileBytes - bytes(problem), 8);
@@ -91,16 +95,16 @@ public:
         factorRing("factor_ring", {.rings = kTiles}),
         corrected("corrected", {.rings = kTiles, .oneWay = true}),
         outputReady("o_ready", {.rings = kTiles, .oneWay = true}),
-        softmaxRole(
-            "softmax",
-            {.warps = kWarpgroupWarps, .instances = kTiles, .registers = 192}),
+        softmaxRole("softmax", {.warps = kWarpgroupWarps,
+                                .instances = kTiles,
+                                .registers = config.softmaxRegisters}),
         correctionRole("correction",
                        {.warps = kWarpgroupWarps, .registers = 80}),
-        mmaRole("mma", {.warps = 1, .registers = 48}),
-        loadRole("load", {.warps = 1, .registers = 48}) {
+        mmaRole("mma", {.warps = 1, .registers = config.warpRegisters}),
+        loadRole("load", {.warps = 1, .registers = config.warpRegisters}) {
     if (config.stagedOutput) {
       outgoingRing = {"out_ring", {.stages = kTiles}};
-      storeRole = {"store", {.warps = 1, .registers = 48}};
+      storeRole = {"store", {.warps = 1, .registers = config.warpRegisters}};
     }
   }
 

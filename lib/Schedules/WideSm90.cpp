@@ -36,6 +36,9 @@ struct Config {
 
   int64_t keyDim, halfDim, cluster, keys, valueKeys, queryColumnsInRegisters;
   int64_t weightStages;
+  struct Registers {
+    int64_t loaders, scores, output;
+  } registers;
   bool valueInKey, lateCommit;
   KvRing::Options keyRing, valueRing;
 };
@@ -54,11 +57,15 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   weightStages = valueInKey ? 1 : 2;
 
   int64_t columns = keyDim % 128 == 0 ? 128 : keyDim % 192 == 0 ? 192 : 64;
+  // Queries in registers spare shared memory's bandwidth, but leave the other
+  // roles no registers for anything out of the ordinary.
+  bool plain = !decodes && !problem.score && !problem.mask && !problem.sinks &&
+               problem.isUniform() && problem.storedBytes == 2;
   queryColumnsInRegisters =
-      std::min(tuning.get("query_registers",
-                          problem.score || problem.mask ? 0 : 256),
-               keyDim) /
+      std::min(tuning.get("query_registers", plain ? 256 : 0), keyDim) /
       columns * columns;
+  registers = queryColumnsInRegisters ? Registers{32, 160, 160}
+                                      : Registers{40, 136, 168};
   keyRing.chunks = {{Side::Key, keys, columns}};
   valueRing.chunks = {{Side::Value, valueKeys, halfDim}};
   valueRing.rings = kHalves;
@@ -95,11 +102,12 @@ public:
         factors(region("factors", rowMajor(1, kRows, builder().getF32Type()),
                        config.weightStages)),
         weightRing("p_ring", {.stages = config.weightStages}),
-        loaders(keys, values ? &*values : nullptr, /*registers=*/32),
-        scorer("scores", {.warps = kWarpgroupWarps, .registers = 160}),
+        loaders(keys, values ? &*values : nullptr, config.registers.loaders),
+        scorer("scores", {.warps = kWarpgroupWarps,
+                          .registers = config.registers.scores}),
         summer("output", {.warps = kWarpgroupWarps,
                           .instances = kHalves,
-                          .registers = 160}) {}
+                          .registers = config.registers.output}) {}
 
   void run(const Work &work) const {
     loaders.feed(

@@ -16,7 +16,8 @@ public:
       : operand{cast<SmemType>(tile.getType()).getLayout(), kMajor},
         fields(blackwell ? operand.tcgen05Descriptor()
                          : operand.wgmmaDescriptor()),
-        low((address >> 4 & 0x3FFF) + uint32_t(fields)) {}
+        low(ptx::pin(i32((address >> 4 & 0x3FFF) + uint32_t(fields))).front()) {
+  }
 
   /// Only the low word varies, so no carry is needed.
   Value at(int64_t mn, int64_t k) const {
@@ -29,6 +30,7 @@ public:
 
 private:
   uint64_t fields;
+  /// Pinned, or LLVM would keep every step's descriptor for the next product.
   Expr low;
 };
 } // namespace
