@@ -25,6 +25,7 @@ _TO_LLVM = [
     "lower-affine",
     "convert-scf-to-cf",
     "math-extend-to-supported-types",
+    "convert-math-to-llvm",
     "convert-math-to-libm",
     "convert-to-llvm",
     "reconcile-unrealized-casts",

@@ -28,7 +28,7 @@ def check(args, step):
                 arguments.append(np.int64([bits]).view(SCALARS[type])[0])
             else:
                 arguments.append(view(given[source], shape, strides))
-        host.run(_emit.function(problem, parameters), [step], arguments, "attention")
+        assert not host.run(_emit.function(problem, parameters), [step], arguments, "attention")
         return given["out"], given["lse"]
 
     with (

@@ -1,6 +1,7 @@
 """What torch-mlir emits is raised, compiled and run, and gives what PyTorch gives."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -65,20 +66,15 @@ def test_linalg(name):
     check(raise_attention(str(export(model, "linalg-on-tensors")), model), model)
 
 
-@pytest.mark.parametrize("form", ["raw", "torch"])
 @pytest.mark.parametrize("name", SDPA)
-def test_the_torch_op(name, form):
-    from torch_mlir import ir
-    from torch_mlir.passmanager import PassManager
-
+def test_the_torch_op(name):
     model = models()[name]
-    module = export(model, form, decomposition_table={})
+    raw, module = (export(model, form, decomposition_table={}) for form in ("raw", "torch"))
+    raise_attention(raw.operation.get_asm(print_generic_op_form=True), model)
     raised = raise_attention(module.operation.get_asm(print_generic_op_form=True), model)
 
-    # torch-mlir lowers the rest of the model around the op, which it does not know.
-    module.context.allow_unregistered_dialects = True
-    module = ir.Module.parse(host.transform(raised, generic=True)[0], module.context)
-    steps = ["torchdynamo-export-to-torch-backend-pipeline"] * (form == "raw")
-    steps.append("torch-backend-to-linalg-on-tensors-backend-pipeline")
-    PassManager.parse(f"builtin.module({','.join(steps)})", module.context).run(module.operation)
-    check(str(module), model)
+    # The manual's way to have torch-mlir lower the rest of the model.
+    page = host.ROOT.joinpath("docs/integration.md").read_text()
+    scope = {"raised": host.transform(raised, generic=True)[0], "context": module.context}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1], scope)
+    check(str(scope["module"]), model)
