@@ -11,6 +11,9 @@ namespace mlir::attn {
 /// Says why `attn-expand` would refuse `op`, once that is on memrefs.
 llvm::Error checkSupported(AttentionOp op, Target target);
 
+/// Whether `convert-attn-to-nvvm` takes `op`, if that is of arith or math.
+bool canLowerInKernel(Operation *op);
+
 } // namespace mlir::attn
 
 #endif // ATTN_SCHEDULES_H

@@ -211,7 +211,7 @@ LogicalResult Embedder::lower(AttentionOp op) {
   SmallVector<Value> passed;
   for (const Outlined::Argument &argument : outlined.arguments) {
     Value value = argument.value;
-    if (value.getType() != argument.type) {
+    if (isa<MemRefType>(argument.type) && value.getType() != argument.type) {
       value = allocateLike(value, cast<MemRefType>(argument.type));
       if (!argument.isWritten || op.getCuSeqlensQ())
         memref::CopyOp::create(builder, argument.value, value);

@@ -248,6 +248,15 @@ void Matcher::addCondition(Condition condition) {
   }
 }
 
+/// Transformers masks with the lowest finite number of a model's type.
+static bool hides(std::optional<double> score) {
+  auto isLowest = [&](const llvm::fltSemantics &type) {
+    return score == -APFloat::getLargest(type).convertToDouble();
+  };
+  return score == kMinusInfinity || isLowest(APFloat::IEEEhalf()) ||
+         isLowest(APFloat::BFloat()) || isLowest(APFloat::IEEEsingle());
+}
+
 /// Moves the score's last step to the mask, if all it does is hide keys.
 bool Matcher::peelMask() {
   // Gives the operand that is chosen instead of minus infinity, or 0.
@@ -255,7 +264,7 @@ bool Matcher::peelMask() {
     if (!choice->is<arith::SelectOp>() || hasProduct(choice->operands[0]))
       return 0;
     for (unsigned hidden : {1, 2})
-      if (terms.numberOf(choice->operands[hidden]) == kMinusInfinity)
+      if (hides(terms.numberOf(choice->operands[hidden])))
         return 3 - hidden;
     return 0;
   };
@@ -336,6 +345,9 @@ FailureOr<Match> Matcher::run(Term *result) {
   match.value = findSource(value, /*mayScale=*/false);
   if (!match.value)
     return refuse("the values are not the elements of a tensor");
+  for (Term *element : {match.query, match.key, match.value, result})
+    if (cast<RankedTensorType>(element->value.getType()).getEncoding())
+      return refuse("a tensor has an encoding");
   if (match.query->type.isF64())
     return refuse("the queries are f64, but scales and scores are f32");
   while (peelMask()) {

@@ -35,12 +35,23 @@ static bool suitsTma(MemRefType type) {
 }
 
 static Type getKernelType(Type type, bool goesThroughTma) {
+  if (type.isIntOrFloat() && !type.isInteger(1) && !type.isF32())
+    return IntegerType::get(type.getContext(),
+                            type.getIntOrFloatBitWidth() > 32 ? 64 : 32);
   auto shaped = dyn_cast<ShapedType>(type);
   auto memref = dyn_cast<MemRefType>(type);
   if (!shaped || !shaped.hasRank() ||
       (memref && (!goesThroughTma || suitsTma(memref))))
     return type;
   return MemRefType::get(shaped.getShape(), shaped.getElementType());
+}
+
+/// Undoes `getKernelType` for a scalar.
+static Value fromBits(ImplicitLocOpBuilder &builder, Value bits, Type type) {
+  Type integer = builder.getIntegerType(type.getIntOrFloatBitWidth());
+  if (bits.getType() != integer)
+    bits = arith::TruncIOp::create(builder, integer, bits);
+  return builder.createOrFold<arith::BitcastOp>(type, bits);
 }
 
 static void readFromMemrefs(AttentionOp op) {
@@ -98,12 +109,33 @@ Outlined::Outlined(AttentionOp original)
                            original.getProperties(), {});
   original.getScore().cloneInto(&op.getScore(), copies);
   original.getMask().cloneInto(&op.getMask(), copies);
+  for (Region &region : op->getRegions())
+    for (Value value : captured) {
+      Value passed = copies.lookup(value);
+      if (region.empty() || !value.getType().isIntOrFloat() ||
+          passed.getType() == value.getType())
+        continue;
+      auto inside =
+          ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), &region.front());
+      auto uses = llvm::to_vector(llvm::make_pointer_range(passed.getUses()));
+      Value scalar = fromBits(inside, passed, value.getType());
+      for (OpOperand *use : uses)
+        if (use->getOwner()->getParentRegion() == &region)
+          use->set(scalar);
+    }
   readFromMemrefs(op);
   func::ReturnOp::create(builder);
 }
 
 std::optional<std::string> attn::whyUnsupported(AttentionOp op, Target target) {
-  if (llvm::Error reason = checkSupported(Outlined(op).op, target))
+  Outlined outlined(op);
+  for (const Outlined::Argument &argument : outlined.arguments)
+    if (auto array = dyn_cast<MemRefType>(argument.type);
+        array && (array.getMemorySpace() || !array.isStrided() ||
+                  array.getElementType().isIndex()))
+      return "a kernel takes no array with a memory space, without strides or "
+             "of index elements";
+  if (llvm::Error reason = checkSupported(outlined.op, target))
     return llvm::toString(std::move(reason));
   return std::nullopt;
 }

@@ -14,7 +14,7 @@ struct Outlined {
   struct Argument {
     Value value;
     /// If `value` is a memref of another type, TMA cannot address it and the
-    /// kernel takes a row-major copy.
+    /// kernel takes a row-major copy. Of a scalar it then takes the bits.
     Type type;
     bool isWritten;
   };

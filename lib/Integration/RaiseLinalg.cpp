@@ -25,7 +25,9 @@ public:
   /// Inside a region. What does not vary there is computed before the op.
   Emitter(Terms &terms, Emitter &outer) : terms(terms), outer(&outer) {}
 
-  void bind(Term *term, const Expr &value) { values[term] = value.value(); }
+  void bindProduct(Term *term, const Expr &value) {
+    values[product = term] = value.value();
+  }
   void bind(const Index &index, const Expr &value) {
     positions.emplace_back(index, value);
   }
@@ -33,10 +35,12 @@ public:
 
 private:
   Expr emit(const Index &index);
+  Expr emit(raising::Axis *axis);
   Value build(Term *term);
 
   Terms &terms;
   Emitter *outer = nullptr;
+  Term *product = nullptr;
   DenseMap<Term *, Value> values;
   SmallVector<std::pair<Index, Expr>> positions;
 };
@@ -72,29 +76,40 @@ static Type widen(Type type) {
   return isa<FloatType>(type) ? builder().getF32Type() : type;
 }
 
+/// Stages what is the same all over a region before the region's op.
+static auto beforeOp(auto emit) {
+  staged::Staging staging(OpBuilder(builder().getBlock()->getParentOp()),
+                          builder().getLoc());
+  return emit();
+}
+
+static Expr emitExtent(const Index &index) {
+  return beforeOp([&] { return extentOf(index).emit(); });
+}
+
+/// No score depends on an axis that the region lacks, so 0 serves for it.
+Expr Emitter::emit(raising::Axis *axis) {
+  for (auto &[whole, value] : positions) {
+    Index digits = digitsOf(whole);
+    auto *at = llvm::find(digits, axis);
+    if (at == digits.end())
+      continue;
+    Expr digit = value.cast(builder().getIndexType());
+    digit = digit / emitExtent(Index(at + 1, digits.end()));
+    return at == digits.begin() ? digit : digit % emitExtent({axis});
+  }
+  return 0;
+}
+
 Expr Emitter::emit(const Index &index) {
-  Type type = builder().getIndexType();
   for (auto &[whole, value] : positions)
     if (!index.empty() && areSame(whole, index))
-      return value.cast(type);
+      return value.cast(builder().getIndexType());
   Expr number = 0;
-  for (raising::Axis *axis : digitsOf(index))
-    for (auto &[whole, value] : positions) {
-      Index digits = digitsOf(whole);
-      auto *at = llvm::find(digits, axis);
-      if (at == digits.end())
-        continue;
-      Expr extent, step;
-      {
-        staged::Staging beforeOp(OpBuilder(builder().getBlock()->getParentOp()),
-                                 builder().getLoc());
-        extent = axis->extent.emit();
-        step = extentOf(Index(at + 1, digits.end())).emit();
-      }
-      Expr digit = value.cast(type) / step;
-      number =
-          number * extent + (at == digits.begin() ? digit : digit % extent);
-    }
+  for (raising::Axis *axis : digitsOf(index)) {
+    number = number * emitExtent({axis});
+    number = number + emit(axis);
+  }
   return number;
 }
 
@@ -134,20 +149,11 @@ Value Emitter::emit(Term *term) {
   if (Value known = values.lookup(open))
     return known;
   SetVector<Term *> parts = terms.partsOf(open);
-  bool isBound = llvm::any_of(parts, [&](Term *part) {
-    return part->kind != Kind::Constant && values.lookup(part) &&
-           isa<BlockArgument>(values.lookup(part));
-  });
-  Value value;
-  if (outer && !isBound && terms.axesOf(open).empty()) {
-    staged::Staging beforeOp(OpBuilder(builder().getBlock()->getParentOp()),
-                             builder().getLoc());
-    value = outer->emit(open);
-  } else {
-    bool loads = outer && term->kind == Kind::Element && !isBound &&
-                 parts.size() > kMostInlined;
-    value = build(loads ? term : open);
-  }
+  bool loads = term->kind == Kind::Element && parts.size() > kMostInlined &&
+               !parts.contains(product);
+  Value value = outer && terms.axesOf(open).empty()
+                    ? beforeOp([&] { return outer->emit(open); })
+                    : build(outer && loads ? term : open);
   return values[open] = value;
 }
 
@@ -298,7 +304,7 @@ Emitter Rewrite::enter(const Coordinates &at) {
   emitter.bind(rows, at.query);
   emitter.bind(match.keys, at.key);
   if (at.score.exists())
-    emitter.bind(match.product, at.score);
+    emitter.bindProduct(match.product, at.score);
   return emitter;
 }
 

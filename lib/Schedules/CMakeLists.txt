@@ -15,4 +15,4 @@ attn_library(AttnSchedules
   UserCode.cpp
   WideSm90.cpp
   Work.cpp
-  LINK AttnStaged)
+  LINK AttnStaged AttnToNVVM)

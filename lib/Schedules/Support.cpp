@@ -72,5 +72,11 @@ llvm::Error attn::checkSupported(AttentionOp op, Target) {
   for (auto [name, array] : arrays)
     if (llvm::Error error = checkStrides(name, array))
       return error;
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      if (!canLowerInKernel(&inner))
+        return refuse("a kernel cannot compute the '{0}' in the {1} region",
+                      inner.getName(),
+                      &region == &op.getScore() ? "score" : "mask");
   return llvm::Error::success();
 }

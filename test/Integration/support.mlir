@@ -49,3 +49,34 @@ func.func @odd(%x: !odd, %out: !odd, %scale: f32) {
   attn.attention ins(%x, %x, %x : !odd, !odd, !odd) outs(%out : !odd) scale(%scale)
   return
 }
+
+// CHECK-LABEL: @library_function
+// CHECK-NOT: attn.
+// CHECK: math.erf
+// WHY: remark: decomposed: a kernel cannot compute the 'math.erf'
+func.func @library_function(%x: !half, %scale: f32) -> !half {
+  // expected-remark @below {{not supported on sm_90a: a kernel cannot compute the 'math.erf' in the score region}}
+  %r = attn.attention ins(%x, %x, %x : !half, !half, !half) outs(%x : !half) scale(%scale)
+      score {
+      ^bb0(%s: f32, %batch: i32, %head: i32, %query: i32, %key: i32):
+        %bent = math.erf %s : f32
+        attn.yield %bent : f32
+      } -> !half
+  return %r : !half
+}
+
+// CHECK-LABEL: @indices
+// CHECK-NOT: attn.
+// WHY: remark: decomposed: a kernel takes no array
+func.func @indices(%x: !half, %ids: tensor<?xindex>, %scale: f32) -> !half {
+  // expected-remark @below {{not supported on sm_90a: a kernel takes no array with a memory space, without strides or of index elements}}
+  %r = attn.attention ins(%x, %x, %x : !half, !half, !half) outs(%x : !half) scale(%scale)
+      mask {
+      ^bb0(%batch: i32, %head: i32, %query: i32, %key: i32):
+        %k = arith.index_cast %key : i32 to index
+        %id = tensor.extract %ids[%k] : tensor<?xindex>
+        %visible = arith.cmpi eq, %id, %k : index
+        attn.yield %visible : i1
+      } -> !half
+  return %r : !half
+}

@@ -1,6 +1,7 @@
 //===- Arithmetic.cpp - Elementwise ops on numbers and tiles --------------===//
 
 #include "InlinePtx.h"
+#include "attn/Schedules.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -45,6 +46,14 @@ static bool isNative(Operation *op) {
              math::CountLeadingZerosOp, math::CountTrailingZerosOp,
              math::CtPopOp, math::FloorOp, math::FmaOp, math::RoundEvenOp,
              math::RoundOp, math::SqrtOp, math::TruncOp>(op);
+}
+
+bool attn::canLowerInKernel(Operation *op) {
+  if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
+    return !narrowing.getRoundingmode();
+  return !isa<math::MathDialect>(op->getDialect()) || isNative(op) ||
+         isa<math::CosOp, math::Exp2Op, math::ExpOp, math::Log2Op, math::LogOp,
+             math::RsqrtOp, math::SinOp, math::TanhOp>(op);
 }
 
 static Operation *cloneOnto(Operation *op, ValueRange operands,

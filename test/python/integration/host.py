@@ -24,7 +24,6 @@ _TO_LLVM = [
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",
-    "math-extend-to-supported-types",
     "convert-math-to-llvm",
     "convert-math-to-libm",
     "convert-to-llvm",

@@ -11,6 +11,7 @@ from . import host
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore::FutureWarning")]
 
 EAGER = ["llama", "nano_gpt", "gemma", "alibi", "one_head"]
+WHOLE = ["whole_gpt2", "whole_llama", "whole_llama_sdpa"]
 SDPA = [
     f"sdpa_{name}" for name in ("causal", "decode", "boolean", "additive", "two_layers", "dynamic")
 ]
@@ -40,7 +41,7 @@ def export(model, output_type, **options):
 def raise_attention(text, model):
     raised, remarks = host.transform(text, "attn-raise")
     assert not remarks
-    assert "math.exp" not in raised
+    assert "arith.maximumf" not in raised, "a softmax is left"
     assert "scaled_dot_product_attention" not in raised
     op = raised.partition("attn.attention")[2].partition("->")[0]
     for mark in model.marks:
@@ -60,7 +61,7 @@ def check(text, model):
         assert (error <= 3e-3 * size).all(), step
 
 
-@pytest.mark.parametrize("name", EAGER + SDPA)
+@pytest.mark.parametrize("name", EAGER + SDPA + WHOLE)
 def test_linalg(name):
     model = models()[name]
     check(raise_attention(str(export(model, "linalg-on-tensors")), model), model)

@@ -1,9 +1,11 @@
 """Small PyTorch functions around attention, and what the raised op must say of each."""
 
+import copy
 import math
 from typing import NamedTuple
 
 import torch
+import transformers
 from torch.export import Dim
 from torch.nn import functional
 
@@ -68,6 +70,17 @@ def two_layers(q, k, v):
     return layer(layer(q, k, v) + q, k, v)
 
 
+def from_transformers(family, implementation, **sizes):
+    """A whole model of two layers, from embeddings to hidden states."""
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=8, hidden_size=128, num_hidden_layers=2, num_attention_heads=2, **sizes
+    )
+    half = transformers.AutoModel.from_config(config, attn_implementation=implementation)
+    half = half.eval().half().requires_grad_(False)
+    models = {torch.float16: half, torch.float32: copy.deepcopy(half).float()}
+    return lambda x, mask: models[x.dtype](inputs_embeds=x, attention_mask=mask, use_cache=False)[0]
+
+
 def build():
     torch.manual_seed(0)
     q, k, v = normal(2, 4, 24, 64), normal(2, 2, 40, 64), normal(2, 2, 40, 64)
@@ -78,7 +91,15 @@ def build():
     grouped, causal = "tensor<2x2x40x64xf16>", sdpa(is_causal=True, enable_gqa=True)
     plain = "!score", "!mask"
     bias = normal(2, 1, 24, 40)
+    padded = normal(2, 24, 128), (torch.arange(24) < torch.tensor([[24], [17]])).long()
+    masked = "causal", "mask", "!score"
+    small_llama = dict(num_key_value_heads=1, intermediate_size=64)
     return {
+        "whole_gpt2": Model(from_transformers("gpt2", "eager", n_positions=32), padded, masked),
+        "whole_llama": Model(from_transformers("llama", "eager", **small_llama), padded, masked),
+        "whole_llama_sdpa": Model(
+            from_transformers("llama", "sdpa", **small_llama), padded, masked
+        ),
         "llama": Model(llama, (q, k, v, bias), (grouped, "score", "!mask")),
         "nano_gpt": Model(nano_gpt, (normal(2, 24, 384),), ("causal", "!heads_first", *plain)),
         "gemma": Model(
