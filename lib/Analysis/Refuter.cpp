@@ -246,15 +246,18 @@ void ConcreteIntegers::describe(ProtocolFinding &finding) const {
                                : "the cluster",
                            counts, counts == "1" ? "" : "s")});
   }
-  SmallVector<std::string> arguments;
+  // A long list says less than the trip counts do.
+  constexpr size_t kMostArguments = 4;
+  std::map<unsigned, std::string> arguments;
   for (auto &[key, value] : used)
     if (auto argument = dyn_cast<BlockArgument>(program.inputs[key[0]]))
-      arguments.push_back(
-          llvm::formatv("#{0} is {1}", argument.getArgNumber(), value));
-  llvm::sort(arguments);
-  if (!arguments.empty())
+      arguments[argument.getArgNumber()] =
+          llvm::formatv("#{0} is {1}", argument.getArgNumber(), value);
+  if (!arguments.empty() && arguments.size() <= kMostArguments)
     finding.notes.push_back(
-        {program.kernel, "when argument " + llvm::join(arguments, ", ")});
+        {program.kernel,
+         "when argument " +
+             llvm::join(llvm::make_second_range(arguments), ", ")});
 }
 
 /// Whether a run has its cluster outside the grid, which cannot be.
@@ -340,8 +343,8 @@ void Refuter::shrink() {
 Refutation Refuter::run() {
   // Short runs come first, so the first fault is among the smallest.
   for (int64_t mostSteps : {0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 48}) {
-    int64_t budget = 150'000;
-    for (int runs = 0; runs < 1000 && budget > 0; ++runs) {
+    int64_t budget = 400'000;
+    for (int runs = 0; runs < 3000 && budget > 0; ++runs) {
       if (attempt(chooseStart(), mostSteps, budget)) {
         shrink();
         return result;

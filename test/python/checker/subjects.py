@@ -33,15 +33,16 @@ def schedule(target, phase, d, dv=None):
     """One phase of a schedule, on tiles that take no step, one, and more than a lap of any ring."""
     tuning = "only=1" if phase == "prefill" else "decode_only=1"
 
-    def arguments():
-        args = padded(3, [900, 0, 20, 0, 300, 150], 900, hq=1, d=d, window=(700, None))
+    def arguments(lengths=(900, 0, 20, 0, 300)):
+        queries = 130 if phase == "prefill" and d <= 128 else 3
+        args = padded(queries, lengths, max(lengths), hq=1, d=d, window=(700, None))
         return latent(args, dv) if dv else args
 
     def run(compiled):
         with compiler.attention_using(compiled):
             # Large scores force rescaling, and a negative scale makes every step a masked one.
-            for scale in (2.0, -2.0):
-                attn_mlir.attention(**arguments(), scale=scale, target=target)
+            attn_mlir.attention(**arguments(), scale=2.0, target=target)
+            attn_mlir.attention(**arguments([600, 300]), scale=-2.0, target=target)
 
     return Subject(lambda: compiler.expand_attention(arguments(), target, tuning), run)
 

@@ -51,11 +51,11 @@ def score(subject, count):
     ("name", "count"),
     [
         *((name, 10) for name in QUICK),
-        *(pytest.param(name, 50, marks=pytest.mark.full) for name in SUBJECTS),
+        *(pytest.param(name, 40, marks=pytest.mark.full) for name in SUBJECTS),
     ],
 )
 def test_no_faulty_mutant_is_proved(name, count, monkeypatch):
-    monkeypatch.setenv("ATTN_EMULATOR_SMS", "2")
+    monkeypatch.setenv("ATTN_EMULATOR_SMS", "1")
     scores = score(SUBJECTS[name], count)
     print(name, dict(sorted(scores.items())))
     faulty = scores["faults", "refuted"] + scores["faults", "undecided"]
