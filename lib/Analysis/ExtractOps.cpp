@@ -49,7 +49,8 @@ Term Extractor::getUniform(Value value, Operation *user) {
   Term term = value ? scalars.get(value) : Term();
   if (!terms.isDivergent(term))
     return term;
-  giveUp(user, "this op depends on a value that may differ between threads");
+  giveUp(user, "this op depends on a value that may differ between threads, or "
+               "is too involved to follow");
   return {};
 }
 

@@ -199,7 +199,7 @@ void Prover::remember(State state) {
 std::optional<ProtocolFinding> Prover::advance(Machine machine, Zone zone) {
   // Also bounds the memory: a state takes some tens of kilobytes.
   constexpr int64_t kStepsForState = 200;
-  budget -= kStepsForState;
+  budget -= kStepsForState + vocabulary.size() * vocabulary.size() / 16;
   SymbolicIntegers integers(std::move(zone));
   int64_t progress = machine.getProgress();
   Machine::Outcome outcome = machine.run(integers, budget);
@@ -235,6 +235,13 @@ std::optional<ProtocolFinding> Prover::followAnswers(const State &state) {
 }
 
 Proof Prover::run() {
+  if (vocabulary.isTooLarge())
+    return {
+        0, ProtocolFinding{
+               program.kernel,
+               llvm::formatv(
+                   "control depends on {0} values, which is too many to follow",
+                   vocabulary.size())}};
   std::optional<ProtocolFinding> obstacle =
       advance(Machine(program), Zone(vocabulary));
   // Sweeping, rather than always taking the oldest, lets a state collect the

@@ -82,11 +82,23 @@ static unsigned getBits(Type type) {
   return type.isIndex() ? 32 : type.getIntOrFloatBitWidth();
 }
 
+static Interval getRangeOf(Type type) {
+  return type.isInteger(1) ? Interval{0, 1} : Interval();
+}
+
 Term ScalarTranslator::get(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
-  Term term = translate(value);
-  return known[value] = term;
+  // Walks over terms recurse, so nothing is assumed of a very involved one.
+  constexpr int kDeepest = 400, kMostChoices = 4000;
+  std::optional<Term> term;
+  if (++depth < kDeepest)
+    term = translate(value);
+  --depth;
+  if (!term || terms[term->atom].depth > kDeepest ||
+      terms[term->atom].choices > kMostChoices)
+    term = getDivergent(value, getRangeOf(value.getType()));
+  return known[value] = *term;
 }
 
 void ScalarTranslator::reset(Operation *op) {
@@ -137,7 +149,7 @@ Term ScalarTranslator::getUnknown(Value value, Interval range) {
 
 Term ScalarTranslator::translate(Value value) {
   Type type = value.getType();
-  Interval any = type.isInteger(1) ? Interval{0, 1} : Interval();
+  Interval any = getRangeOf(type);
   auto result = dyn_cast<OpResult>(value);
   Operation *op =
       result ? result.getOwner() : value.getParentBlock()->getParentOp();

@@ -49,6 +49,7 @@ private:
   ScalarFacts &facts;
   int actor;
   DenseMap<Value, Term> known;
+  int depth = 0;
 };
 
 } // namespace mlir::attn::protocol

@@ -192,6 +192,9 @@ Term Terms::intern(Atom atom) {
     key.insert(key.end(), {operand.atom, operand.offset});
     ranges.push_back(range(operand));
     atom.divergent |= isDivergent(operand);
+    atom.depth = std::max(atom.depth, atoms[operand.atom].depth + 1);
+    if (atom.kind == Atom::Select || atom.kind == Atom::AtMost)
+      atom.choices += atoms[operand.atom].choices + 1;
     llvm::append_range(atom.variables, atoms[operand.atom].variables);
   }
   atom.range = atom.bound(ranges);

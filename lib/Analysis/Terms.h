@@ -94,6 +94,8 @@ struct Atom {
   Interval range;
   /// Whether the threads of one instance may disagree on it.
   bool divergent = false;
+  /// How deep it is, and how many choices it unfolds into.
+  int depth = 0, choices = 0;
   /// The variables that it is a function of, in order.
   SmallVector<int, 2> variables;
 

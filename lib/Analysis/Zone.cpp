@@ -613,5 +613,6 @@ bool Zone::areContradictory(const Terms &terms, ArrayRef<Term> conditions) {
     vocabulary.addCondition(condition);
   vocabulary.finish(/*slack=*/0);
   int budget = 500;
-  return !Zone(vocabulary).isSatisfiable(conditions, budget);
+  return !vocabulary.isTooLarge() &&
+         !Zone(vocabulary).isSatisfiable(conditions, budget);
 }

@@ -30,6 +30,8 @@ public:
   void finish(int64_t slack);
 
   int size() const { return rows.size(); }
+  /// Zones take the square of the size in memory, and its cube in time.
+  bool isTooLarge() const { return size() > 256; }
   /// The rows that evaluating `term` may consult.
   BitVector rowsOf(Term term) const;
   /// The rows that an assignment to `variable` changes.

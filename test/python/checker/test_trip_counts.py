@@ -207,3 +207,25 @@ def test_verdicts_match_the_counts(seeds):
         verdicts[verdict] += 1
     print(dict(verdicts))
     assert min(verdicts["proved"], verdicts["refuted"]) >= len(seeds) // 5
+
+
+@pytest.mark.parametrize(
+    ("link", "length"),
+    [
+        ("%n{1} = arith.xori %n{0}, %a : index", 30000),
+        ("%m{1} = arith.xori %n{0}, %a : index\n%n{1} = arith.maxsi %n{0}, %m{1} : index", 150),
+        (
+            "%c{1} = arith.cmpi slt, %n{0}, %a : index\n"
+            "%n{1} = arith.select %c{1}, %n{0}, %b : index",
+            60,
+        ),
+    ],
+    ids=["deep", "wide", "branching"],
+)
+def test_very_involved_control_is_undecided(link, length):
+    chain = "\n".join(link.format(n, n + 1) for n in range(length))
+    loop = [("for", "i", 0, f"n{length}", 1, ("unused", 0, 0), [STEP])]
+    start = "%n0 = arith.muli %a, %b : index"
+    text = print_kernel(loop, loop, False).replace("%zero =", f"{start}\n{chain}\n%zero =")
+    verdict, diagnostics = compiler.check(text)
+    assert verdict == "undecided", diagnostics
