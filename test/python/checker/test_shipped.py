@@ -51,7 +51,11 @@ def assert_proved(text):
     assert verdict == "proved", diagnostics
 
 
-@pytest.mark.parametrize("path", sorted(compiler.EXAMPLES.glob("*.mlir")), ids=lambda p: p.stem)
+# An example in linalg has no kernel until another tool has raised it to `attn.attention`.
+EXAMPLES = [p for p in sorted(compiler.EXAMPLES.glob("*.mlir")) if "linalg." not in p.read_text()]
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda p: p.stem)
 def test_example(path):
     assert_proved(compiler.expand(path.read_text()))
 
