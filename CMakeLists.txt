@@ -21,9 +21,9 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter
 include_directories(include)
 
 find_package(LLVM 22.1 CONFIG QUIET)
-if(NOT LLVM_FOUND)
+if(NOT LLVM_FOUND OR (ATTN_BUILD_COMPILER AND NOT CMAKE_CXX_COMPILER_ID MATCHES Clang))
   message(FATAL_ERROR
-    "Building attn needs LLVM and MLIR 22.1. On Debian: apt-get install "
+    "Building attn needs LLVM and MLIR 22.1, and Clang. On Debian, install "
     "clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools libzstd-dev "
     "zlib1g-dev. Elsewhere, set LLVM_DIR. A wheel from './dev wheel' needs none "
     "of them.")

@@ -7,10 +7,11 @@ if(ATTN_LLVM_CONFIG)
   list(APPEND CMAKE_PREFIX_PATH ${prefix})
 endif()
 
-# GCC takes three times as long over MLIR's headers.
+# GCC takes three times as long over MLIR's headers. Under pip, CXX is only the
+# compiler that built Python.
 find_program(ATTN_CLANG clang-22)
 find_program(ATTN_CLANGXX clang++-22)
-if(ATTN_CLANGXX AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+if(ATTN_CLANGXX AND NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   set(CMAKE_C_COMPILER ${ATTN_CLANG})
   set(CMAKE_CXX_COMPILER ${ATTN_CLANGXX})
   foreach(kind EXE MODULE SHARED)
