@@ -7,7 +7,7 @@ using namespace mlir;
 namespace mlir::attn::schedules {
 
 Loaders::Loaders(const KvRing &keyRing, const KvRing *valueRing,
-                 int64_t registers)
+                 int64_t registers, int64_t warpgroups)
     : keys{&keyRing}, values{valueRing} {
   auto declare = [&](const Twine &name, int64_t warps) {
     return Role(name, {.warps = warps, .registers = registers});
@@ -20,8 +20,9 @@ Loaders::Loaders(const KvRing &keyRing, const KvRing *valueRing,
   queries = converters ? keys.load : declare("load_q", 1);
   if (!converters)
     return;
-  int64_t warps =
-      registers ? (kWarpgroupWarps - (valueRing ? 2 : 1)) / converters : 3;
+  // A role of four warps or more would start a warpgroup of its own.
+  int64_t spare = warpgroups * kWarpgroupWarps - (valueRing ? 2 : 1);
+  int64_t warps = std::min(spare / converters, kWarpgroupWarps - 1);
   if (keyRing.converts())
     keys.convert = declare("convert_k", warps);
   if (convertsValues)

@@ -8,7 +8,7 @@
 namespace mlir::attn::schedules {
 
 /// A warp each for Q, K and V, so that none waits behind another's slot, and
-/// warps that convert. With a register budget they fit in one warpgroup.
+/// warps that convert. Those take up what is left of `warpgroups`.
 class Loaders {
 public:
   using Visit = function_ref<void(const Chunk &, const KvRing::Place &)>;
@@ -16,7 +16,7 @@ public:
   using Order = function_ref<void(const Expr &key, Visit)>;
 
   /// `values` is null if they lie in the keys.
-  Loaders(const KvRing &keys, const KvRing *values, int64_t registers);
+  Loaders(const KvRing &keys, const KvRing *values, int64_t registers, int64_t warpgroups);
 
   void feed(const Work &work, Body loadQueries, Order keyOrder,
             Order valueOrder) const;

@@ -35,7 +35,10 @@ struct Config {
   }
 
   int64_t keyDim, valueDim, consumers, cluster, keys = 0, polynomial;
-  int64_t queryStages = 1, consumerRegisters = 0, loaderRegisters = 0;
+  int64_t queryStages = 1;
+  struct Registers {
+    int64_t loaders = 0, consumers = 0;
+  } registers;
   bool queriesInRegisters, pingPong, stagedOutput = false;
   KvRing::Options keyRing, valueRing;
 };
@@ -54,18 +57,21 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   pingPong = consumers > 1 &&
              tuning.get("ping_pong", valueDim <= 128 && !problem.isFp8());
   queriesInRegisters = tuning.get("query_registers", 0) >= keyDim;
-  if (consumers > 1) {
-    loaderRegisters = consumers == 3 ? 32 : plain ? 24 : 40;
-    consumerRegisters = consumers == 3 ? 160 : plain ? 240 : 232;
-  }
+  // One consumer needs a budget only to make room for warps that convert.
+  if (consumers == 3)
+    registers = {32, 160};
+  else if (problem.storedBytes == 1)
+    registers = {56, 224};
+  else if (consumers == 2)
+    registers = plain ? Registers{24, 240} : Registers{40, 232};
 
   // The widest step whose scores, weights and output fit in registers, and
   // whose keys and values fit twice in shared memory.
-  int64_t tileRegisters = consumers == 3                    ? 128
-                          : plain && !problem.left.exists() ? 196
-                                                            : 176;
-  if (problem.score || problem.mask)
-    tileRegisters -= 16;
+  int64_t tileRegisters = consumers == 3  ? 128
+                          : problem.score ? 144
+                          : problem.mask  ? 160
+                          : plain         ? 196
+                                          : 176;
   // Windows are often short, and then little of a wide step would be visible.
   bool shortRows = problem.left.exists() && consumers == 3;
   for (int64_t count : {128, 96, 80, 64, 32}) {
@@ -111,10 +117,10 @@ public:
                   {.stages = config.queryStages, .rings = config.consumers}),
         keys("k", problem, config.keyRing),
         values("v", problem, config.valueRing),
-        loaders(keys, &values, config.loaderRegisters),
+        loaders(keys, &values, config.registers.loaders, /*warpgroups=*/config.consumers == 1 ? 2 : 1),
         consumer("consumer", {.warps = kWarpgroupWarps,
                               .instances = config.consumers,
-                              .registers = config.consumerRegisters}) {
+                              .registers = config.registers.consumers}) {
     if (config.stagedOutput)
       outputs = region("o",
                        swizzled(kRows, config.valueDim,

@@ -102,7 +102,7 @@ public:
         factors(region("factors", rowMajor(1, kRows, builder().getF32Type()),
                        config.weightStages)),
         weightRing("p_ring", {.stages = config.weightStages}),
-        loaders(keys, values ? &*values : nullptr, config.registers.loaders),
+        loaders(keys, values ? &*values : nullptr, config.registers.loaders, /*warpgroups=*/1),
         scorer("scores", {.warps = kWarpgroupWarps,
                           .registers = config.registers.scores}),
         summer("output", {.warps = kWarpgroupWarps,
