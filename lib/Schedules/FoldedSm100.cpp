@@ -9,6 +9,9 @@
 // K and half of the columns of V. A lone CTA uses weight-stationary MMAs, and
 // can take V from the tile of K that it already has.
 //
+// The output leaves through the memory that held Q. The warp that stores it
+// also loads the next Q, which keeps the two apart.
+//
 //===----------------------------------------------------------------------===//
 
 #include "KvRing.h"
@@ -38,7 +41,9 @@ struct Config {
   int64_t ctas, keyDim, valueDim, keys;
   /// The columns of the output that one MMA covers.
   int64_t outputColumns;
-  bool valueInKey;
+  /// Of those, how many a thread moves to a slot of the output's ring.
+  int64_t outgoingColumns;
+  bool valueInKey, stagedOutput = false;
   KvRing::Options ring;
 };
 
@@ -49,6 +54,8 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   valueDim =
       std::max<int64_t>(llvm::PowerOf2Ceil(problem.valueDim), ctas * granule);
   outputColumns = std::min<int64_t>(valueDim, 256);
+  outgoingColumns =
+      outputColumns >= 128 && keyDim * problem.operandBytes >= 256 ? 64 : kRun;
   valueInKey = problem.valueInKey && !isPair() && valueDim <= keyDim &&
                !problem.widensCache();
   keys = valueInKey && keyDim > 256 ? 64 : 128;
@@ -100,6 +107,14 @@ public:
         loadRole("load", {.warps = 1}), queryRole("load_q", {.warps = 1}) {
     if (kv.converts())
       convertRole = {"convert", {.warps = kWarpgroupWarps}};
+    if (config.stagedOutput) {
+      SmemType slot = swizzled(2 * kRows, config.outgoingColumns,
+                                problem.output.type().getElementType());
+      int64_t stages = std::min(queries.type().getBytes() / slot.getBytes(),
+                                config.valueDim / (2 * config.outgoingColumns));
+      outgoing = region("out", slot, stages, /*overlays=*/queries);
+      outgoingRing = {"out_ring", {.stages = stages}};
+    }
   }
 
   void run(const Work &work) const {
@@ -120,6 +135,7 @@ public:
       });
     ifAnySteps(mmaRole, [&] { multiply(work); });
     on(softmaxRole, [&] { weigh(work); });
+    on(queryRole, [&] { when(isStaged(work), [&] { store(work); }); });
   }
 
 private:
@@ -285,23 +301,63 @@ private:
     });
 
     auto [normaliser, lse] = softmax.finish();
-    int64_t halfColumns = config.outputColumns / 2;
-    for (int64_t tile = 0; tile < outputTiles(); ++tile)
-      loop(0, halfColumns, kRun, [&](const Expr &first) {
-        Tmem run = unfolded(outputs[tile]).columns(first, kRun);
-        writeOutput(rows, readOutput(work, run, normaliser),
-                    tile * config.outputColumns + first + half * halfColumns);
-      });
+    when(
+        isStaged(work), [&] { stage(work, normaliser); },
+        [&] {
+          forEachRun(kRun, [&](Tmem run, const Expr &column) {
+            writeOutput(rows, readOutput(work, run, normaliser),
+                        column + half * (config.outputColumns / 2));
+          });
+        });
     writeLse(rows, lse, half == 0);
+  }
+
+  /// A tile that was cut goes to the workspace instead.
+  Expr isStaged(const Work &work) const {
+    return config.stagedOutput && work.piece ? work.piece->isWhole
+                                             : config.stagedOutput;
+  }
+
+  /// `column` is where the run's first 64 lanes belong. The others are half
+  /// of `outputColumns` further on.
+  void forEachRun(int64_t columns,
+                  function_ref<void(Tmem, const Expr &column)> visit) const {
+    for (int64_t tile = 0; tile < outputTiles(); ++tile)
+      loop(0, config.outputColumns / 2, columns, [&](const Expr &first) {
+        visit(unfolded(outputs[tile]).columns(first, columns),
+              tile * config.outputColumns + first);
+      });
+  }
+
+  void stage(const Work &work, const Expr &normaliser) const {
+    forEachRun(config.outgoingColumns, [&](Tmem run, const Expr &) {
+      Slot slot = outgoingRing.acquire();
+      outgoing[slot].store(readOutput(work, run, normaliser));
+      proxyFence();
+      slot.commit();
+    });
+  }
+
+  void store(const Work &work) const {
+    forEachRun(config.outgoingColumns, [&](Tmem, const Expr &column) {
+      Slot slot = outgoingRing.wait();
+      for (int64_t half : {0, 1})
+        tmaStore(work.box(problem.output, ctaRank() * kRows, kRows,
+                          column + half * (config.outputColumns / 2),
+                          config.outgoingColumns),
+                 outgoing[slot].rows(half * kRows, kRows));
+      tmaWait();
+      slot.release();
+    });
   }
 
   const Problem &problem;
   const Config &config;
   Smem queries, weights;
   KvRing kv;
-  Smem correction;
+  Smem correction, outgoing;
   Tmem scores, outputs;
-  Pipeline queryRing, scoreRing, weightRing, outputReady;
+  Pipeline queryRing, scoreRing, weightRing, outputReady, outgoingRing;
   Role softmaxRole, mmaRole, loadRole, queryRole, convertRole;
 };
 } // namespace
@@ -310,6 +366,10 @@ Schedule scheduleFoldedSm100(const Problem &problem, const Tuning &tuning) {
   Config config(problem, tuning);
   Tiling tiling(problem, tuning, config.ctas, kRows, config.keys);
   config.ring.eviction = getEviction(tiling, tuning);
+  // TMA would store the rows of heads that belong to another group.
+  config.stagedOutput =
+      !tiling.overhangs && tuning.get("staged_output", problem.group >= kRows ||
+                                            tuning.phase == Phase::Prefill);
   return {tiling, config.isPair(),
           [&problem, config](const Scheduler &scheduler) {
             Kernel kernel(problem, config);

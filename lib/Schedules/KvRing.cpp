@@ -154,6 +154,23 @@ void KvRing::load(const Work &work, const Chunk &chunk,
   loop(together * keys, chunk.keys, together * keys,
        [&](const Expr &row) { start(getBoxes(row), row); });
   slot.commit();
+  if (options.prefetch)
+    prefetch(work, chunk, place);
+}
+
+void KvRing::prefetch(const Work &work, const Chunk &chunk,
+                      const Place &place) const {
+  // CTAs that share a chunk take some of its keys each.
+  int64_t sharers = options.scope == Scope::Cluster ? work.tiling.cluster : 1;
+  int64_t share = chunk.keys / sharers;
+  int64_t keys = std::gcd(problem.pageSize, share);
+  Expr first = place.key - options.prefetch * work.tiling.keys;
+  when(first >= work.key(work.steps - 1), [&] {
+    Expr own = sharers > 1 ? first + ctaRank() * share : first;
+    loop(0, share, keys, [&](const Expr &row) {
+      tmaPrefetch(getBox(work, chunk, own + row, keys, place.column));
+    });
+  });
 }
 
 void KvRing::convert(const Chunk &chunk, const Place &place) const {

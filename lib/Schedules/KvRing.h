@@ -33,6 +33,8 @@ public:
     /// `Cluster` multicasts each chunk; `Pair` signals the leader.
     Scope scope = Scope::CTA;
     Eviction eviction = Eviction::Normal;
+    /// How many steps before its load a chunk is fetched into L2, if any.
+    int64_t prefetch = 0;
     /// Whether 8-bit weights come from registers on SM90.
     bool interleaved = false;
 
@@ -65,6 +67,7 @@ public:
   Smem stage(const Slot &slot) const { return storage[slot]; }
 
 private:
+  void prefetch(const Work &work, const Chunk &chunk, const Place &place) const;
   Smem tileOf(const Slot &slot, const Chunk &chunk, int64_t substage) const;
 
   const Problem &problem;

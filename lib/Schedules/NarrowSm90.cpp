@@ -35,7 +35,7 @@ struct Config {
   }
 
   int64_t keyDim, valueDim, consumers, cluster, keys = 0, polynomial;
-  int64_t queryStages = 1;
+  int64_t queryStages = 1, lateWait;
   struct Registers {
     int64_t loaders = 0, consumers = 0;
   } registers;
@@ -56,6 +56,7 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   polynomial = tuning.get("polynomial", 0);
   pingPong = consumers > 1 &&
              tuning.get("ping_pong", valueDim <= 128 && !problem.isFp8());
+  lateWait = tuning.get("late_wait", 0);
   queriesInRegisters = tuning.get("query_registers", 0) >= keyDim;
   // One consumer needs a budget only to make room for warps that convert.
   if (consumers == 3)
@@ -103,6 +104,7 @@ Config::Config(const Problem &problem, const Tuning &tuning)
         valueRing.deepen(problem, keyRing.deepen(problem, room, depth), depth);
   keyRing.stages = tuning.get("key_stages", keyRing.stages);
   valueRing.stages = tuning.get("value_stages", valueRing.stages);
+  keyRing.prefetch = valueRing.prefetch = tuning.get("prefetch", 0);
   keyRing.scope = valueRing.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
   valueRing.interleaved = true;
 }
@@ -204,8 +206,11 @@ private:
     softmax.count(scores);
     Var weights = scores.cast(problem.operand);
 
+    Var next;
+    if (config.lateWait)
+      next = values.wait().value;
     auto startOutput = [&] {
-      v = values.wait();
+      v = config.lateWait ? Slot{next} : values.wait();
       sums = wgmma(weights, values.operand(v, valueChunk()), output);
     };
     work.forLaterSteps([&](const Expr &step, bool masked) {
@@ -220,6 +225,10 @@ private:
       auto [factor, needed] = softmax.follow(scores);
       scores = softmax.weigh(scores);
       softmax.count(scores);
+      if (config.lateWait == 1)
+        scores = scores.cast(problem.operand);
+      if (config.lateWait)
+        next = values.wait().value;
       output = await(sums);
       v.release();
       weights = scores.cast(problem.operand);

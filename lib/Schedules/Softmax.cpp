@@ -13,9 +13,10 @@ using std::numbers::log2e;
 namespace mlir::attn::schedules {
 
 /// Weights stay below 2 to this power, which f16 and fp8 can hold.
-constexpr double kMostBits = 8;
-/// fp8 has so little range that the largest weight should be near its top.
-constexpr double kFp8HeadroomBits = 7;
+constexpr double kMostBits = 8.5;
+/// fp8 has so little range that the largest weight should be near its top. Any
+/// nearer, and ordinary scores would call for a rescale in most steps.
+constexpr double kFp8HeadroomBits = 6;
 /// The shift of a row that has seen no key: finite, or differences give NaN.
 constexpr double kNoShift = -FLT_MAX;
 
@@ -98,7 +99,8 @@ Softmax::Correction Softmax::follow(const Expr &scores) {
   auto move = [&](const Expr &largest) {
     Expr grown = largest - shift > limit;
     Expr next = select(grown, largest - headroom, shift);
-    factor = select(grown, power(shift - next), 1.0);
+    Expr bits = (shift - next) * unitInBits;
+    factor = select(grown, polynomial ? exp2Polynomial(bits) : exp2(bits), 1.0);
     sums = sums * factor;
     shift = next;
     return grown;

@@ -8,7 +8,7 @@
 namespace mlir::attn::schedules {
 
 /// Weights are taken relative to a shift that follows each row's maximum only
-/// when that has grown by a factor of 256, so the output is seldom rescaled.
+/// when that has grown some hundredfold, so the output is seldom rescaled.
 class Softmax {
 public:
   /// Combines a value for each row with that of whoever has the row's other

@@ -80,6 +80,7 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   }
   keyRing.stages = tuning.get("key_stages", keyRing.stages);
   valueRing.stages = tuning.get("value_stages", valueRing.stages);
+  keyRing.prefetch = valueRing.prefetch = tuning.get("prefetch", 0);
   keyRing.scope = valueRing.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
 }
 

@@ -135,6 +135,12 @@ void tmaLoad(const Box &box, Smem tile, const Slot &slot, bool multicast,
                     eviction);
 }
 
+void tmaPrefetch(const Box &box) {
+  auto start = llvm::map_to_vector(box.start, toIndex);
+  TmaPrefetchOp::create(builder(), box.array.value, start, box.sides,
+                        getClipDimension(box), toIndex(box.clipLength));
+}
+
 void tmaStore(const Box &box, Smem tile) {
   auto start = llvm::map_to_vector(box.start, toIndex);
   TmaStoreOp::create(builder(), box.array.value, start, box.sides,

@@ -326,7 +326,7 @@ static bool isWritten(BlockArgument kernelArgument) {
   return isa<MemRefType>(kernelArgument.getType()) &&
          !llvm::all_of(
              kernelArgument.getUsers(),
-             llvm::IsaPred<TmaLoadOp, FetchOp, memref::LoadOp, memref::DimOp>);
+             llvm::IsaPred<TmaLoadOp, TmaPrefetchOp, FetchOp, memref::LoadOp, memref::DimOp>);
 }
 
 static FailureOr<std::string> writeManifest(func::FuncOp host, Target target,

@@ -110,6 +110,17 @@ attn.kernel @k(%m: memref<?x64xbf16>) {
 // -----
 
 attn.kernel @k(%m: memref<?x64xbf16>) {
+  %r = attn.role "r" warps = 1
+  %c0 = arith.constant 0 : index
+  attn.on %r {
+    // expected-error @below {{needs a last side that is a multiple of 16 bytes and at most 256 elements, not 60}}
+    attn.tma.prefetch %m[%c0, %c0] box [8, 60] : memref<?x64xbf16>
+  }
+}
+
+// -----
+
+attn.kernel @k(%m: memref<?x64xbf16>) {
   %t = attn.smem.region "t" : !attn.smem<128x64xbf16, swizzle = 128>
   %r = attn.role "r" warps = 4
   %c0 = arith.constant 0 : index

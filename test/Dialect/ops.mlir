@@ -75,6 +75,8 @@ attn.kernel @sm100(%A: memref<?x64xbf16>, %lse: memref<?xf32>, %n: index) target
     %elected = attn.elect
     // CHECK: attn.barrier.expect %ready[%c0] bytes %c64 if %{{.+}}
     attn.barrier.expect %ready[%c0] bytes %c64 if %elected
+    // CHECK: attn.tma.prefetch %{{.+}}[%{{.+}}, %c0] box [128, 64] clip 0 to
+    attn.tma.prefetch %A[%n, %c0] box [128, 64] clip 0 to %n : memref<?x64xbf16>
     // CHECK: attn.tma.store %{{.+}}[%c0, %c0] box [128, 64] clip 0 to %{{.+}} from %q
     attn.tma.store %A[%c0, %c0] box [128, 64] clip 0 to %n from %q
         : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>

@@ -38,6 +38,7 @@ attn.kernel @tma(%x: !array, %seen: memref<128x128xf16>, %copy: !array, %start: 
   %c0 = arith.constant 0 : index
   %batch = arith.constant 1 : index
   attn.on %copier {
+    attn.tma.prefetch %x[%batch, %start, %c0] box [4, 32, 128] clip 1 to %n : !array
     attn.tma.load %x[%batch, %start, %c0] box [4, 32, 128] clip 1 to %n into %tile
         signal barrier %landed evict first : !array, !tile
     attn.barrier.arrive %landed

@@ -183,6 +183,7 @@ struct Box {
 
 void tmaLoad(const Box &box, Smem tile, const Slot &slot,
              bool multicast = false, Eviction eviction = Eviction::Normal);
+void tmaPrefetch(const Box &box);
 void tmaStore(const Box &box, Smem tile);
 void tmaWait(int64_t pending = 0);
 void convert(Smem source, Smem destination, bool transposed, bool interleaved);

@@ -48,7 +48,7 @@ void KernelLowering::lower(Operation *op) {
       .Case<BarrierOp, BarrierArriveOp, BarrierExpectOp, BarrierWaitOp,
             NamedBarrierArriveOp, NamedBarrierSyncOp, SyncOp, ProxyFenceOp,
             AwaitPreviousOp, StartNextOp>(own)
-      .Case<TmaLoadOp, TmaStoreOp, TmaWaitOp>(own)
+      .Case<TmaLoadOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp>(own)
       .Case<MmaOp, WgmmaOp, WgmmaWaitOp>(own)
       .Default([&](Operation *) { lowerElementwise(op); });
   builder().setLoc(outer);

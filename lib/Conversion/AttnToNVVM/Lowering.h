@@ -253,6 +253,7 @@ private:
 
   // Tma.cpp
   void lower(TmaLoadOp op);
+  void lower(TmaPrefetchOp op);
   void lower(TmaStoreOp op);
   void lower(TmaWaitOp op);
   template <typename TmaOp>

@@ -8,26 +8,13 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::lowering;
 
-/// Deals `items` out to `workers`. Several are read before any is written, so
-/// that the latencies of their loads overlap.
-static void shareOut(int64_t items, int64_t workers, const Expr &worker,
-                     function_ref<Values(Expr)> read,
-                     function_ref<void(Expr, Values)> write) {
-  int64_t batch = items % workers ? 1 : std::gcd(items / workers, 4);
-  loop(worker, items, workers * batch, [&](const Expr &first) {
-    SmallVector<Values> held;
-    for (int64_t next = 0; next < batch; ++next)
-      held.push_back(read(first + next * workers));
-    for (int64_t next = 0; next < batch; ++next)
-      write(first + next * workers, held[next]);
-  });
-}
+/// This many items are read before any is written, to overlap their latencies.
+constexpr int64_t kInFlight = 4;
 
-static Value locate(TypedValue<SmemType> tile, const Expr &base,
-                    const Expr &row, const Expr &column) {
+static Expr locate(TypedValue<SmemType> tile, const Expr &base, const Expr &row,
+                   const Expr &column) {
   SmemLayout layout = tile.getType().getLayout();
-  return pointer(swizzle(layout, base + getLinearOffset(layout, row, column)),
-                 Space::Shared);
+  return swizzle(layout, base + getLinearOffset(layout, row, column));
 }
 
 // An item is 16 elements of a row. Neighbouring lanes take neighbouring rows,
@@ -37,7 +24,7 @@ void KernelLowering::widen(SmemConvertOp op) {
   int64_t rows = from.getType().getRows();
   Type bytePair = VectorType::get(2, builder().getI8Type());
   auto read = [&](const Expr &item) {
-    Value address = locate(from, scalar(from), item % rows, item / rows * 16);
+    Value address = pointer(locate(from, scalar(from), item % rows, item / rows * 16), Space::Shared);
     Value words = emit<LLVM::LoadOp>(VectorType::get(4, builder().getI32Type()),
                                      address, /*alignment=*/16);
     return unpack(words);
@@ -54,12 +41,20 @@ void KernelLowering::widen(SmemConvertOp op) {
     for (int64_t half : {0, 1})
       emit<LLVM::StoreOp>(
           pack(ArrayRef(widened).slice(4 * half, 4)),
-          locate(to, scalar(to), item % rows, item / rows * 16 + 8 * half),
+          pointer(locate(to, scalar(to), item % rows, item / rows * 16 + 8 * half), Space::Shared),
           /*alignment=*/16);
   };
-  shareOut(rows * from.getType().getColumns() / 16,
-           position.role.getWarps() * kWarpThreads,
-           position.warp * kWarpThreads + lane, read, write);
+  int64_t items = rows * from.getType().getColumns() / 16;
+  int64_t threads = position.role.getWarps() * kWarpThreads;
+  int64_t batch = items % threads ? 1 : std::gcd(items / threads, kInFlight);
+  loop(position.warp * kWarpThreads + lane, items, threads * batch,
+       [&](const Expr &first) {
+         SmallVector<Values> held;
+         for (int64_t next = 0; next < batch; ++next)
+           held.push_back(read(first + next * threads));
+         for (int64_t next = 0; next < batch; ++next)
+           write(first + next * threads, held[next]);
+       });
 }
 
 // An item is 16 rows of 32 bytes. ldmatrix transposes pairs of bytes, which
@@ -75,23 +70,38 @@ void KernelLowering::transpose(SmemConvertOp op) {
   Expr bytes = lane / 16 * 0x1111 ^ 0x6420;
   if (!op.getInterleaved())
     bytes = bytes ^ lane % 4 / 2 * 0x4444;
-  auto read = [&](const Expr &item) {
-    return loadMatrices(locate(from, scalar(from),
-                               item % bands * 16 + sourceRow,
-                               item / bands * 32 + lane / 16 * 16),
-                        4, /*transposed=*/true);
+  // Sixteen rows on, the swizzle repeats, so most addresses need only a sum.
+  auto below = [](TypedValue<SmemType> tile, const Expr &address,
+                  const Expr &rows) {
+    return pointer(address + rows * tile.getType().getLayout().rowPitch(),
+                   Space::Shared);
   };
-  auto write = [&](const Expr &item, const Values &blocks) {
-    Values sorted;
-    for (int first : {0, 2})
-      for (int parity : {0, 0x1111})
-        sorted.push_back(
-            permute(blocks[first], blocks[first + 1], bytes ^ parity));
-    Expr row = item / bands * 32 + lane / 16 * 16 + line * 2 + flipped;
-    storeMatrices(locate(to, scalar(to), row, item % bands * 16), sorted);
-  };
-  shareOut(bands * from.getType().getColumns() / 32, position.role.getWarps(),
-           position.warp, read, write);
+  SmallVector<Expr> sources;
+  for (int64_t column = 0; column < from.getType().getColumns(); column += 32)
+    sources.push_back(
+        locate(from, scalar(from), sourceRow, column + lane / 16 * 16));
+
+  loop(position.warp, bands, position.role.getWarps(), [&](const Expr &band) {
+    Expr destination = locate(to, scalar(to),
+                              lane / 16 * 16 + line * 2 + flipped, band * 16);
+    for (size_t first = 0; first < sources.size(); first += kInFlight) {
+      auto items = llvm::map_to_vector(
+          ArrayRef(sources).drop_front(first).take_front(kInFlight),
+          [&](const Expr &source) {
+            return loadMatrices(below(from, source, band * 16), 4,
+                                /*transposed=*/true);
+          });
+      for (auto [item, blocks] : llvm::enumerate(items)) {
+        Values sorted;
+        for (int pair : {0, 2})
+          for (int parity : {0, 0x1111})
+            sorted.push_back(
+                permute(blocks[pair], blocks[pair + 1], bytes ^ parity));
+        storeMatrices(below(to, destination, int64_t(first + item) * 32),
+                      sorted);
+      }
+    }
+  });
 }
 
 void KernelLowering::lower(SmemConvertOp op) {

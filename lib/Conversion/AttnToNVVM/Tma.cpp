@@ -91,6 +91,15 @@ void KernelLowering::lower(TmaLoadOp op) {
   });
 }
 
+void KernelLowering::lower(TmaPrefetchOp op) {
+  Values coordinates = getCoordinates(op);
+  elected([&] {
+    emit<NVVM::CpAsyncBulkTensorPrefetchOp>(getTensorMap(op), coordinates,
+                                            ValueRange(),
+                                            NVVM::TMALoadMode::TILE, Value());
+  });
+}
+
 void KernelLowering::lower(TmaStoreOp op) {
   SmemLayout layout = op.getTile().getType().getLayout();
   Values coordinates = getCoordinates(op);

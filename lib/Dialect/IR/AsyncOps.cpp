@@ -19,45 +19,20 @@ static int64_t getKnownFirstRow(Value tile) {
 // TMA
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyBox(Operation *op, ArrayRef<int64_t> box,
-                               SmemType tile) {
-  constexpr int64_t kLongestSide = 256;
-  int64_t rows = 1;
-  for (int64_t side : box.drop_back()) {
-    if (side < 1 || side > kLongestSide)
-      return op->emitOpError("needs box sides from 1 to ")
-             << kLongestSide << ", not " << side;
-    rows *= side;
-  }
-  if (rows != tile.getRows() || box.back() != tile.getColumns())
-    return op->emitOpError("has a box of ")
-           << rows << " rows and " << box.back() << " columns, but a tile of "
-           << tile.getRows() << " and " << tile.getColumns();
-  SmemLayout layout = tile.getLayout();
-  if (layout.slabColumns() > kLongestSide || layout.rowPitch() % 16)
-    return op->emitOpError("needs rows with no swizzle to be a multiple of 16 "
-                           "bytes and at most ")
-           << kLongestSide << " elements";
-  return success();
-}
+constexpr int64_t kLongestSide = 256;
 
+/// The global side of a TMA op.
 template <typename TmaOp>
-static LogicalResult verifyTma(TmaOp op) {
+static LogicalResult verifyBox(TmaOp op) {
   MemRefType memory = op.getMemory().getType();
-  SmemType tile = op.getTile().getType();
   if (failed(verifyKernelArgument(op, op.getMemory())) ||
-      failed(verifyOneStage(op, op.getTile())) ||
-      failed(verifyNoXor(op, tile)) || failed(verifyAlignedRows(op, memory)))
+      failed(verifyAlignedRows(op, memory)))
     return failure();
   size_t rank = memory.getRank();
   if (op.getIndices().size() != rank || op.getBox().size() != rank)
     return op.emitOpError("needs ")
            << rank << " indices and box sides, but got "
            << op.getIndices().size() << " and " << op.getBox().size();
-  if (memory.getElementType() != tile.getElementType())
-    return op.emitOpError("cannot convert between ")
-           << memory.getElementType() << " and " << tile.getElementType();
-
   std::optional<uint32_t> clip = op.getClipDimension();
   if (clip.has_value() != bool(op.getClipLength()) ||
       (clip && *clip >= rank - 1))
@@ -67,12 +42,40 @@ static LogicalResult verifyTma(TmaOp op) {
     return op.emitOpError("needs a tensor map of ")
            << needed << " dimensions" << (clip ? ", two of them to clip" : "")
            << ", but the most is " << kMostDimensions;
+  for (int64_t side : op.getBox().drop_back())
+    if (side < 1 || side > kLongestSide)
+      return op.emitOpError("needs box sides from 1 to ")
+             << kLongestSide << ", not " << side;
+  return success();
+}
+
+template <typename TmaOp>
+static LogicalResult verifyTma(TmaOp op) {
+  SmemType tile = op.getTile().getType();
+  if (failed(verifyOneStage(op, op.getTile())) ||
+      failed(verifyNoXor(op, tile)) || failed(verifyBox(op)))
+    return failure();
+  Type element = op.getMemory().getType().getElementType();
+  if (element != tile.getElementType())
+    return op.emitOpError("cannot convert between ")
+           << element << " and " << tile.getElementType();
+  SmemLayout layout = tile.getLayout();
   int64_t row = getKnownFirstRow(op.getTile());
-  if (row % 128 * tile.getLayout().rowPitch() % 128)
+  if (row % 128 * layout.rowPitch() % 128)
     return op.emitOpError("needs a tile that starts on a multiple of 128 "
                           "bytes, which row ")
            << row << " does not";
-  return verifyBox(op, op.getBox(), tile);
+  int64_t rows = llvm::product_of(op.getBox().drop_back());
+  if (rows != tile.getRows() || op.getBox().back() != tile.getColumns())
+    return op.emitOpError("has a box of ")
+           << rows << " rows and " << op.getBox().back()
+           << " columns, but a tile of " << tile.getRows() << " and "
+           << tile.getColumns();
+  if (layout.slabColumns() > kLongestSide || layout.rowPitch() % 16)
+    return op.emitOpError("needs rows with no swizzle to be a multiple of 16 "
+                          "bytes and at most ")
+           << kLongestSide << " elements";
+  return success();
 }
 
 LogicalResult TmaLoadOp::verify() {
@@ -82,6 +85,18 @@ LogicalResult TmaLoadOp::verify() {
     return verifyBarrierUse(*this, getSignal(), getSignalIndex());
   if (getSignalIndex())
     return emitOpError("cannot index a slot");
+  return success();
+}
+
+LogicalResult TmaPrefetchOp::verify() {
+  if (failed(verifyBox(*this)))
+    return failure();
+  int64_t columns = getBox().back();
+  if (columns < 1 || columns > kLongestSide ||
+      columns * getMemory().getType().getElementTypeBitWidth() % 128)
+    return emitOpError("needs a last side that is a multiple of 16 bytes and "
+                       "at most ")
+           << kLongestSide << " elements, not " << columns;
   return success();
 }
 

@@ -7,13 +7,22 @@
 using namespace mlir;
 using namespace mlir::attn;
 
+static bool usesTensorMap(Operation *op) {
+  return isa<TmaLoadOp, TmaPrefetchOp, TmaStoreOp>(op);
+}
+
 TensorMapSpec TensorMapSpec::of(Operation *tma) {
+  auto ofBox = [](auto op) {
+    return TensorMapSpec{cast<BlockArgument>(op.getMemory()).getArgNumber(),
+                         SmallVector<int64_t, 5>(op.getBox()), /*swizzle=*/0,
+                         op.getClipDimension()};
+  };
   return TypeSwitch<Operation *, TensorMapSpec>(tma)
-      .Case<TmaLoadOp, TmaStoreOp>([](auto op) {
+      .Case<TmaPrefetchOp>(ofBox)
+      .Case<TmaLoadOp, TmaStoreOp>([&](auto op) {
         SmemLayout layout = op.getTile().getType().getLayout();
-        TensorMapSpec spec{cast<BlockArgument>(op.getMemory()).getArgNumber(),
-                           SmallVector<int64_t, 5>(op.getBox()), layout.swizzle,
-                           op.getClipDimension()};
+        TensorMapSpec spec = ofBox(op);
+        spec.swizzle = layout.swizzle;
         spec.box.back() = layout.slabColumns();
         return spec;
       });
@@ -27,7 +36,7 @@ int64_t TensorMapSpec::rank() const {
 
 KernelABI::KernelABI(KernelOp kernel) {
   kernel.walk([&](Operation *op) {
-    if (!isa<TmaLoadOp, TmaStoreOp>(op))
+    if (!usesTensorMap(op))
       return;
     TensorMapSpec spec = TensorMapSpec::of(op);
     if (llvm::is_contained(maps, spec))
@@ -48,9 +57,9 @@ KernelABI::KernelABI(KernelOp kernel) {
       add(KernelParameter::Scalar);
       continue;
     }
-    bool addressed =
-        !llvm::all_of(argument.getUsers(),
-                      llvm::IsaPred<TmaLoadOp, TmaStoreOp, memref::DimOp>);
+    bool addressed = llvm::any_of(argument.getUsers(), [](Operation *user) {
+      return !usesTensorMap(user) && !isa<memref::DimOp>(user);
+    });
     if (addressed)
       add(KernelParameter::Address);
     bool clipped = llvm::any_of(maps, [&](const TensorMapSpec &map) {

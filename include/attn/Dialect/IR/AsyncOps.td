@@ -39,6 +39,26 @@ def TmaLoadOp : Attn_RoleOp<"tma.load", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def TmaPrefetchOp : Attn_RoleOp<"tma.prefetch", [AttrSizedOperandSegments]> {
+  let summary = "Starts fetching a box of global memory into L2";
+  let example = [{
+    attn.tma.prefetch %A[%n, %c0] box [128, 64] clip 0 to %n : memref<?x64xbf16>
+  }];
+  let description = [{
+    The box is as for `attn.tma.load`, with a last side of at most 256. This is
+    a hint and nothing waits for it. It helps a ring that has too few stages to
+    hide the latency of HBM.
+  }];
+  let arguments = (ins AnyStridedMemRef:$memory, Variadic<Index>:$indices,
+      DenseI64ArrayAttr:$box, OptionalAttr<I32Attr>:$clipDimension,
+      Optional<Index>:$clipLength);
+  let assemblyFormat = [{
+    $memory `[` $indices `]` `box` $box
+    (`clip` $clipDimension^ `to` $clipLength)? attr-dict `:` type($memory)
+  }];
+  let hasVerifier = 1;
+}
+
 def TmaStoreOp : Attn_RoleOp<"tma.store", [AttrSizedOperandSegments]> {
   let summary = "Starts copying a tile into a box of global memory";
   let example = [{

@@ -23,7 +23,7 @@ namespace mlir::attn {
 /// moved back instead: TMA touches it for entries that are out of bounds.
 struct TensorMapSpec {
   unsigned argument;
-  /// The last side is one slab wide.
+  /// If there is a tile, the last side is one of its slabs.
   SmallVector<int64_t, 5> box;
   int64_t swizzle;
   std::optional<unsigned> clipDimension;
@@ -40,7 +40,7 @@ struct TensorMapSpec {
   }
   int64_t rank() const;
 
-  /// For an `attn.tma.load` or `attn.tma.store`.
+  /// For a TMA load, prefetch or store.
   static TensorMapSpec of(Operation *tma);
   bool operator==(const TensorMapSpec &) const = default;
 };
