@@ -13,7 +13,8 @@ using namespace mlir::attn::protocol;
 /// Whether the kernel may write `memory`, or a view of it.
 static bool isWritten(Value memory) {
   return llvm::any_of(memory.getUsers(), [](Operation *user) {
-    if (isa<memref::LoadOp, memref::DimOp, TmaLoadOp, TmaPrefetchOp, FetchOp>(user))
+    if (isa<memref::LoadOp, memref::DimOp, TmaLoadOp, TmaPrefetchOp, FetchOp>(
+            user))
       return false;
     if (isa<ViewLikeOpInterface>(user))
       return isWritten(user->getResult(0));

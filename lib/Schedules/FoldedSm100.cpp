@@ -109,7 +109,7 @@ public:
       convertRole = {"convert", {.warps = kWarpgroupWarps}};
     if (config.stagedOutput) {
       SmemType slot = swizzled(2 * kRows, config.outgoingColumns,
-                                problem.output.type().getElementType());
+                               problem.output.type().getElementType());
       int64_t stages = std::min(queries.type().getBytes() / slot.getBytes(),
                                 config.valueDim / (2 * config.outgoingColumns));
       outgoing = region("out", slot, stages, /*overlays=*/queries);
@@ -368,8 +368,9 @@ Schedule scheduleFoldedSm100(const Problem &problem, const Tuning &tuning) {
   config.ring.eviction = getEviction(tiling, tuning);
   // TMA would store the rows of heads that belong to another group.
   config.stagedOutput =
-      !tiling.overhangs && tuning.get("staged_output", problem.group >= kRows ||
-                                            tuning.phase == Phase::Prefill);
+      !tiling.overhangs &&
+      tuning.get("staged_output",
+                 problem.group >= kRows || tuning.phase == Phase::Prefill);
   return {tiling, config.isPair(),
           [&problem, config](const Scheduler &scheduler) {
             Kernel kernel(problem, config);

@@ -16,7 +16,8 @@ public:
   using Order = function_ref<void(const Expr &key, Visit)>;
 
   /// `values` is null if they lie in the keys.
-  Loaders(const KvRing &keys, const KvRing *values, int64_t registers, int64_t warpgroups);
+  Loaders(const KvRing &keys, const KvRing *values, int64_t registers,
+          int64_t warpgroups);
 
   void feed(const Work &work, Body loadQueries, Order keyOrder,
             Order valueOrder) const;

@@ -35,7 +35,7 @@ struct Config {
   }
 
   int64_t keyDim, valueDim, consumers, cluster, keys = 0, polynomial;
-  int64_t queryStages = 1, lateWait;
+  int64_t queryStages = 1;
   struct Registers {
     int64_t loaders = 0, consumers = 0;
   } registers;
@@ -48,19 +48,17 @@ Config::Config(const Problem &problem, const Tuning &tuning)
       valueDim(roundUp(problem.valueDim, problem.columnGranule())) {
   bool decodes = tuning.phase == Phase::Decode;
   bool plain = !problem.score && !problem.mask && !problem.pageSize &&
-               problem.storedBytes == 2;
-  consumers = tuning.get("consumers", decodes                             ? 1
-                                      : plain && keyDim + valueDim <= 128 ? 3
-                                                                          : 2);
+               !problem.widensCache();
+  // Short products leave the softmax exposed unless a third warpgroup helps.
+  bool light = plain && (keyDim + valueDim) * problem.operandBytes <= 256;
+  consumers = tuning.get("consumers", decodes ? 1 : light ? 3 : 2);
   cluster = tuning.get("cluster", 1);
   polynomial = tuning.get("polynomial", 0);
-  pingPong = consumers > 1 &&
-             tuning.get("ping_pong", valueDim <= 128 && !problem.isFp8());
-  lateWait = tuning.get("late_wait", 0);
+  pingPong = consumers > 1 && tuning.get("ping_pong", valueDim <= 128);
   queriesInRegisters = tuning.get("query_registers", 0) >= keyDim;
   // One consumer needs a budget only to make room for warps that convert.
   if (consumers == 3)
-    registers = {32, 160};
+    registers = problem.isFp8() ? Registers{56, 152} : Registers{32, 160};
   else if (problem.storedBytes == 1)
     registers = {56, 224};
   else if (consumers == 2)
@@ -68,16 +66,16 @@ Config::Config(const Problem &problem, const Tuning &tuning)
 
   // The widest step whose scores, weights and output fit in registers, and
   // whose keys and values fit twice in shared memory.
-  int64_t tileRegisters = consumers == 3  ? 128
-                          : problem.score ? 144
-                          : problem.mask  ? 160
-                          : plain         ? 196
-                                          : 176;
+  int64_t tileRegisters = consumers == 3              ? 128
+                          : problem.score             ? 144
+                          : problem.mask              ? 160
+                          : plain && !problem.isFp8() ? 196
+                                                      : 176;
   // Windows are often short, and then little of a wide step would be visible.
   bool shortRows = problem.left.exists() && consumers == 3;
   for (int64_t count : {128, 96, 80, 64, 32}) {
     if ((!llvm::isPowerOf2_64(count) && (!plain || decodes)) ||
-        (shortRows && count > 80))
+        count * problem.operandBytes % 32 || (shortRows && count > 80))
       continue;
     setKeys(count);
     if (valueDim / 2 + count * 3 / 4 <= tileRegisters &&
@@ -104,7 +102,6 @@ Config::Config(const Problem &problem, const Tuning &tuning)
         valueRing.deepen(problem, keyRing.deepen(problem, room, depth), depth);
   keyRing.stages = tuning.get("key_stages", keyRing.stages);
   valueRing.stages = tuning.get("value_stages", valueRing.stages);
-  keyRing.prefetch = valueRing.prefetch = tuning.get("prefetch", 0);
   keyRing.scope = valueRing.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
   valueRing.interleaved = true;
 }
@@ -119,7 +116,8 @@ public:
                   {.stages = config.queryStages, .rings = config.consumers}),
         keys("k", problem, config.keyRing),
         values("v", problem, config.valueRing),
-        loaders(keys, &values, config.registers.loaders, /*warpgroups=*/config.consumers == 1 ? 2 : 1),
+        loaders(keys, &values, config.registers.loaders,
+                /*warpgroups=*/config.consumers == 1 ? 2 : 1),
         consumer("consumer", {.warps = kWarpgroupWarps,
                               .instances = config.consumers,
                               .registers = config.registers.consumers}) {
@@ -206,11 +204,8 @@ private:
     softmax.count(scores);
     Var weights = scores.cast(problem.operand);
 
-    Var next;
-    if (config.lateWait)
-      next = values.wait().value;
     auto startOutput = [&] {
-      v = config.lateWait ? Slot{next} : values.wait();
+      v = values.wait();
       sums = wgmma(weights, values.operand(v, valueChunk()), output);
     };
     work.forLaterSteps([&](const Expr &step, bool masked) {
@@ -225,10 +220,6 @@ private:
       auto [factor, needed] = softmax.follow(scores);
       scores = softmax.weigh(scores);
       softmax.count(scores);
-      if (config.lateWait == 1)
-        scores = scores.cast(problem.operand);
-      if (config.lateWait)
-        next = values.wait().value;
       output = await(sums);
       v.release();
       weights = scores.cast(problem.operand);

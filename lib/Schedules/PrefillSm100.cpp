@@ -38,8 +38,9 @@ struct Config {
   int64_t keyDim, valueDim, keys = 0, polynomial;
   /// The output's product starts once this many weights are ready.
   int64_t earlyKeys;
-  /// The second is for the roles of one warp, whose loader may follow pages.
-  int64_t softmaxRegisters, warpRegisters;
+  struct Registers {
+    int64_t softmax = 192, correction = 80, loneWarps = 48;
+  } registers;
   bool stagedOutput = false;
   KvRing::Options ring;
 };
@@ -60,10 +61,11 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   }
   setKeys(std::max(roundUp(tuning.get("keys", keys), kRun), 2 * kRun));
   earlyKeys = keys - kRun;
-  softmaxRegisters = problem.pageSize ? 184 : 192;
-  warpRegisters = problem.pageSize ? 64 : 48;
   stagedOutput = true;
   stagedOutput = tuning.get("staged_output", bytes(problem) <= kTileBytes);
+  // Following pages takes registers, and so does scattering the output.
+  if (problem.pageSize)
+    registers = stagedOutput ? Registers{184, 80, 64} : Registers{184, 88, 56};
   ring.deepen(problem, kTileBytes - bytes(problem), 8);
   ring.stages = tuning.get("key_stages", ring.stages);
   // SM103's special-function units are twice as fast.
@@ -97,14 +99,17 @@ public:
         outputReady("o_ready", {.rings = kTiles, .oneWay = true}),
         softmaxRole("softmax", {.warps = kWarpgroupWarps,
                                 .instances = kTiles,
-                                .registers = config.softmaxRegisters}),
+                                .registers = config.registers.softmax}),
         correctionRole("correction",
-                       {.warps = kWarpgroupWarps, .registers = 80}),
-        mmaRole("mma", {.warps = 1, .registers = config.warpRegisters}),
-        loadRole("load", {.warps = 1, .registers = config.warpRegisters}) {
+                       {.warps = kWarpgroupWarps,
+                        .registers = config.registers.correction}),
+        mmaRole("mma", {.warps = 1, .registers = config.registers.loneWarps}),
+        loadRole("load",
+                 {.warps = 1, .registers = config.registers.loneWarps}) {
     if (config.stagedOutput) {
       outgoingRing = {"out_ring", {.stages = kTiles}};
-      storeRole = {"store", {.warps = 1, .registers = config.warpRegisters}};
+      storeRole = {"store",
+                   {.warps = 1, .registers = config.registers.loneWarps}};
     }
   }
 

@@ -29,6 +29,7 @@ struct Config {
   Config(const Problem &problem, const Tuning &tuning);
 
   int64_t keyChunks() const { return keyDim / keyRing.chunks[0].columns; }
+  int64_t weightRings() const { return lateHalves == 1 ? kHalves : 1; }
   int64_t bytes(const Problem &problem) const {
     return kRows * (keyDim + weightStages * keys) * problem.operandBytes +
            keyRing.bytes(problem) + (valueInKey ? 0 : valueRing.bytes(problem));
@@ -36,10 +37,12 @@ struct Config {
 
   int64_t keyDim, halfDim, cluster, keys, valueKeys, queryColumnsInRegisters;
   int64_t weightStages;
+  /// How many of the output's halves get their weights late; see `score`.
+  int64_t lateHalves;
   struct Registers {
     int64_t loaders, scores, output;
   } registers;
-  bool valueInKey, lateCommit;
+  bool valueInKey;
   KvRing::Options keyRing, valueRing;
 };
 
@@ -53,8 +56,11 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   cluster = tuning.get("cluster", !decodes || problem.group > kRows ? 2 : 1);
   keys = tuning.get("keys", problem.widensCache() ? 32 : 64);
   valueKeys = valueInKey ? keys : std::gcd(keys, tuning.get("value_keys", 32));
-  lateCommit = !valueInKey && tuning.get("late_commit", !decodes);
-  weightStages = valueInKey ? 1 : 2;
+  // If V lies in K, a late product also delays the next load.
+  lateHalves = tuning.get("late_commit", valueInKey ? cluster > 1
+                                         : decodes  ? 0
+                                                    : kHalves);
+  weightStages = valueInKey || lateHalves == 1 ? 1 : 2;
 
   int64_t columns = keyDim % 128 == 0 ? 128 : keyDim % 192 == 0 ? 192 : 64;
   // Queries in registers spare shared memory's bandwidth, but leave the other
@@ -102,8 +108,10 @@ public:
             config.weightStages)),
         factors(region("factors", rowMajor(1, kRows, builder().getF32Type()),
                        config.weightStages)),
-        weightRing("p_ring", {.stages = config.weightStages}),
-        loaders(keys, values ? &*values : nullptr, config.registers.loaders, /*warpgroups=*/1),
+        weightRing("p_ring", {.stages = config.weightStages,
+                              .rings = config.weightRings()}),
+        loaders(keys, values ? &*values : nullptr, config.registers.loaders,
+                /*warpgroups=*/1),
         scorer("scores", {.warps = kWarpgroupWarps,
                           .registers = config.registers.scores}),
         summer("output", {.warps = kWarpgroupWarps,
@@ -168,9 +176,22 @@ private:
     return products;
   }
 
-  // With a late commit, a step's weights are held back until the next step's
-  // scores have started. The output's product then fills the tensor cores
-  // during the softmax, instead of competing with those scores.
+  /// A slot for each ring. With two rings, they guard the same one stage.
+  SmallVector<Slot> acquireWeights() const {
+    if (config.weightRings() == 1)
+      return {weightRing.acquire()};
+    return {weightRing.acquire(0), weightRing.acquire(1)};
+  }
+  Slot awaitWeights() const {
+    return weightRing.wait(config.weightRings() > 1 ? instance() : Expr());
+  }
+  Smem stageOf(Smem storage, const Slot &slot) const {
+    return config.weightStages > 1 ? storage[slot] : storage[0];
+  }
+
+  // Weights that are committed late are held back until the next step's scores
+  // have started. Their product then fills the tensor cores during the softmax,
+  // instead of competing with those scores.
   void score(const Work &work) const {
     Rows rows = rowsOf(work);
     Softmax softmax(rows, /*polynomial=*/0);
@@ -199,14 +220,14 @@ private:
         else
           factor = softmax.follow(scores).factor;
         scores = softmax.weigh(scores);
-        Slot p = weightRing.acquire();
-        weights[p].store(scores);
-        factors[p].store(factor);
+        SmallVector<Slot> slots = acquireWeights();
+        stageOf(weights, slots.front()).store(scores);
+        stageOf(factors, slots.front()).store(factor);
         proxyFence();
-        if (config.lateCommit)
-          held = p.value;
-        else
-          p.commit();
+        if (config.lateHalves)
+          held = slots.pop_back_val().value;
+        for (const Slot &slot : slots)
+          slot.commit();
         softmax.count(scores);
       };
       step(0, /*masked=*/true);
@@ -215,22 +236,21 @@ private:
       q.release();
     });
     auto [normaliser, lse] = softmax.finish();
-    Slot last = weightRing.acquire();
-    factors[last].store(normaliser);
-    last.commit();
+    SmallVector<Slot> last = acquireWeights();
+    stageOf(factors, last.front()).store(normaliser);
+    for (const Slot &slot : last)
+      slot.commit();
     writeLse(rows, lse);
   }
 
-  Expr multiplyValuesInKeys(Smem weight, const Expr &output) const {
-    SmallVector<Slot> chunks;
-    for (int64_t chunk = 0; chunk < config.keyChunks(); ++chunk)
-      chunks.push_back(keys.wait());
-    Smem value = keys.stage(chunks.front())
-                     .columns(instance() * config.halfDim, config.halfDim);
-    Expr sums = await(wgmma(weight, value, output));
-    for (const Slot &chunk : chunks)
-      chunk.release();
-    return sums;
+  /// Frees the chunks that hold part of this half of V, or else the others.
+  void release(ArrayRef<Slot> chunks, bool inThisHalf) const {
+    Expr begin = instance() * config.halfDim, end = begin + config.halfDim;
+    for (auto [number, chunk] : llvm::enumerate(chunks)) {
+      int64_t first = int64_t(number) * keyChunk().columns;
+      Expr inside = (end > first) & (begin < first + keyChunk().columns);
+      when(inThisHalf ? inside : !inside, [&] { chunk.release(); });
+    }
   }
 
   Expr multiplyValues(Smem weight, Expr sums) const {
@@ -255,15 +275,27 @@ private:
     Type f32 = builder().getF32Type();
     Var output = Expr(0.0).as(fragment(config.halfDim, f32));
     loop(0, work.steps, [&](const Expr &) {
-      Slot p = weightRing.wait();
-      Expr factor = factors[p].load(fragment(0, f32));
+      SmallVector<Slot> chunks;
+      while (config.valueInKey && std::ssize(chunks) < config.keyChunks())
+        chunks.push_back(keys.wait());
+      release(chunks, /*inThisHalf=*/false);
+      Slot p = awaitWeights();
+      Smem weight = stageOf(weights, p);
+      Expr factor = stageOf(factors, p).load(fragment(0, f32));
       when(any(factor != 1.0), [&] { output = output * factor; });
-      output = config.valueInKey ? multiplyValuesInKeys(weights[p], output)
-                                 : multiplyValues(weights[p], output);
+      if (config.valueInKey)
+        output = await(
+            wgmma(weight,
+                  keys.stage(chunks.front())
+                      .columns(instance() * config.halfDim, config.halfDim),
+                  output));
+      else
+        output = multiplyValues(weight, output);
       p.release();
+      release(chunks, /*inThisHalf=*/true);
     });
-    Slot last = weightRing.wait();
-    Expr normaliser = factors[last].load(fragment(0, f32));
+    Slot last = awaitWeights();
+    Expr normaliser = stageOf(factors, last).load(fragment(0, f32));
     last.release();
     writeOutput(rowsOf(work), output * normaliser, instance() * config.halfDim);
   }

@@ -324,9 +324,9 @@ static FailureOr<json::Object> describeLaunch(HostProgram &program,
 
 static bool isWritten(BlockArgument kernelArgument) {
   return isa<MemRefType>(kernelArgument.getType()) &&
-         !llvm::all_of(
-             kernelArgument.getUsers(),
-             llvm::IsaPred<TmaLoadOp, TmaPrefetchOp, FetchOp, memref::LoadOp, memref::DimOp>);
+         !llvm::all_of(kernelArgument.getUsers(),
+                       llvm::IsaPred<TmaLoadOp, TmaPrefetchOp, FetchOp,
+                                     memref::LoadOp, memref::DimOp>);
 }
 
 static FailureOr<std::string> writeManifest(func::FuncOp host, Target target,

@@ -91,7 +91,7 @@ def attention(
 
         results = _torch_op.run(inputs, options)
     else:
-        results = _dispatch.run(inputs, options)
+        results = _dispatch.run(inputs, options, return_lse)
     return results if return_lse else results[0]
 
 

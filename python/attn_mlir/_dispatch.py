@@ -5,6 +5,7 @@ as a plan. A call that finds its plan only allocates, fills in addresses and lau
 """
 
 import functools
+import math
 import os
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -32,13 +33,13 @@ class _Plan(NamedTuple):
 _plans: dict[Hashable, _Plan] = {}
 
 
-def run(inputs: Sequence[Any], options: Options) -> tuple[Array, Array]:
-    """The output and the log-sum-exp. `inputs` is in the order of `_problem.INPUTS`."""
+def run(inputs: Sequence[Any], options: Options, want_lse: bool = True) -> tuple[Array, Array]:
+    """The output and, if wanted, the log-sum-exp. `inputs` is in the order of `_problem.INPUTS`."""
     schedule = os.environ.get("ATTN_SCHEDULE", "")
     key: Hashable
     try:
         key = (
-            *map(_signature, inputs),
+            _signature(inputs),
             options,
             schedule,
             inputs[_K].data_ptr() == inputs[_V].data_ptr(),
@@ -58,17 +59,20 @@ def run(inputs: Sequence[Any], options: Options) -> tuple[Array, Array]:
             if len(_plans) >= _MAX_PLANS:
                 _plans.clear()
             _plans[key] = plan
-    return _launch(plan, inputs)
+    return _launch(plan, inputs, want_lse)
 
 
-def _signature(value: Any) -> object:
-    if value is None:
-        return None
-    kind = type(value)
-    if kind is float or not hasattr(value, "data_ptr"):
-        return kind, value
-    aligned = value.data_ptr() % _arrays.TMA_ALIGNMENT == 0
-    return value.dtype, value.shape, value.stride(), value.device, aligned
+def _signature(inputs: Sequence[Any]) -> tuple[object, ...]:
+    parts: list[object] = []
+    for x in inputs:
+        if x is None or type(x) is float:
+            parts.append(x)
+        elif hasattr(x, "data_ptr"):
+            misalignment = x.data_ptr() % _arrays.TMA_ALIGNMENT
+            parts.append((x.dtype, x.shape, x.stride(), x.device, misalignment))
+        else:
+            parts.append((type(x), x))
+    return tuple(parts)
 
 
 def _needs_copy(name: str, array: _arrays.Layout) -> bool:
@@ -118,23 +122,25 @@ def _make_plan(problem: Problem, names: Sequence[str], schedule: str) -> _Plan:
     return _Plan(problem, executable, arguments, addresses, executable.workspace_size(arguments))
 
 
-def _launch(plan: _Plan, inputs: Sequence[Any]) -> tuple[Array, Array]:
+def _launch(plan: _Plan, inputs: Sequence[Any], want_lse: bool) -> tuple[Array, Array]:
     problem, executable, template, addresses, workspace_size = plan
-    q = inputs[0]
-    # One kernel always writes the log-sum-exp, so the output's bits cannot depend on asking for it.
-    arrays = [*inputs, _arrays.empty(q, problem.lse_shape, "float32")]
-    if arrays[_OUT] is None:
-        arrays[_OUT] = _arrays.empty(q, problem.out_shape, problem.out_dtype)
+    q, out = inputs[0], inputs[_OUT]
+    if out is None:
+        out = _arrays.empty(q, problem.out_shape, problem.out_dtype)
+    else:
+        _arrays.mark_written(out)
+    # The kernel always writes the log-sum-exp, so the output's bits cannot depend on asking for it.
+    # If it is not wanted, it follows the workspace, which saves an allocation.
+    lse = _arrays.empty(q, problem.lse_shape, "float32") if want_lse else None
+    scratch_size = workspace_size + (0 if want_lse else 4 * math.prod(problem.lse_shape))
+    scratch = _arrays.empty(q, (scratch_size,), "uint8") if scratch_size else None
+    workspace = _arrays.address(scratch) if scratch_size else 0
+
     arguments = template[:]
     for word, position in addresses:
-        arguments[word] = _arrays.address(arrays[position])
-    workspace = _arrays.empty(q, (workspace_size,), "uint8") if workspace_size else None
-    executable.launch(
-        arguments,
-        _arrays.address(workspace) if workspace_size else 0,
-        workspace_size,
-        _arrays.current_stream(problem.device),
-    )
-    if inputs[_OUT] is not None:
-        _arrays.mark_written(inputs[_OUT])
-    return arrays[_OUT], arrays[-1]
+        if position == len(inputs):
+            arguments[word] = _arrays.address(lse) if want_lse else workspace + workspace_size
+        else:
+            arguments[word] = _arrays.address(out if position == _OUT else inputs[position])
+    executable.launch(arguments, workspace, workspace_size, _arrays.current_stream(problem.device))
+    return out, lse

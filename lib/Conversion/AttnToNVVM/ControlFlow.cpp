@@ -112,15 +112,20 @@ void KernelLowering::lower(scf::ParallelOp op) {
                              ? select(lane == 0, scalar(init), 0)
                              : scalar(init));
   Expr step = scalar(op.getStep().front());
-  loop(scalar(op.getLowerBound().front()) + lane * step,
-       scalar(op.getUpperBound().front()), step * kWarpThreads,
-       [&](const Expr &counter) {
-         values[op.getInductionVars().front()] = {counter.value()};
-         for (Operation &nested : op.getBody()->without_terminator())
-           lower(&nested);
-         for (auto [kind, sum, term] :
-              llvm::zip_equal(kinds, partial, reduce->getOperands()))
-           sum = combine(kind, sum, scalar(term));
+  Expr end = scalar(op.getUpperBound().front());
+  // All lanes take the same number of steps. Otherwise ptxas would take all
+  // that LLVM moves into the loop for divergent, and give up its uniform
+  // registers.
+  loop(scalar(op.getLowerBound().front()), end, step * kWarpThreads,
+       [&](const Expr &first) {
+         when(lane * step < end - first, [&] {
+           values[op.getInductionVars().front()] = {i32(first + lane * step)};
+           for (Operation &nested : op.getBody()->without_terminator())
+             lower(&nested);
+           for (auto [kind, sum, term] :
+                llvm::zip_equal(kinds, partial, reduce->getOperands()))
+             sum = combine(kind, sum, scalar(term));
+         });
        });
   for (auto [kind, sum, result] :
        llvm::zip_equal(kinds, partial, op.getResults()))

@@ -24,7 +24,9 @@ void KernelLowering::widen(SmemConvertOp op) {
   int64_t rows = from.getType().getRows();
   Type bytePair = VectorType::get(2, builder().getI8Type());
   auto read = [&](const Expr &item) {
-    Value address = pointer(locate(from, scalar(from), item % rows, item / rows * 16), Space::Shared);
+    Value address =
+        pointer(locate(from, scalar(from), item % rows, item / rows * 16),
+                Space::Shared);
     Value words = emit<LLVM::LoadOp>(VectorType::get(4, builder().getI32Type()),
                                      address, /*alignment=*/16);
     return unpack(words);
@@ -39,10 +41,11 @@ void KernelLowering::widen(SmemConvertOp op) {
                                                to.getType().getElementType()),
                                   word.getType()));
     for (int64_t half : {0, 1})
-      emit<LLVM::StoreOp>(
-          pack(ArrayRef(widened).slice(4 * half, 4)),
-          pointer(locate(to, scalar(to), item % rows, item / rows * 16 + 8 * half), Space::Shared),
-          /*alignment=*/16);
+      emit<LLVM::StoreOp>(pack(ArrayRef(widened).slice(4 * half, 4)),
+                          pointer(locate(to, scalar(to), item % rows,
+                                         item / rows * 16 + 8 * half),
+                                  Space::Shared),
+                          /*alignment=*/16);
   };
   int64_t items = rows * from.getType().getColumns() / 16;
   int64_t threads = position.role.getWarps() * kWarpThreads;
@@ -82,8 +85,8 @@ void KernelLowering::transpose(SmemConvertOp op) {
         locate(from, scalar(from), sourceRow, column + lane / 16 * 16));
 
   loop(position.warp, bands, position.role.getWarps(), [&](const Expr &band) {
-    Expr destination = locate(to, scalar(to),
-                              lane / 16 * 16 + line * 2 + flipped, band * 16);
+    Expr destination =
+        locate(to, scalar(to), lane / 16 * 16 + line * 2 + flipped, band * 16);
     for (size_t first = 0; first < sources.size(); first += kInFlight) {
       auto items = llvm::map_to_vector(
           ArrayRef(sources).drop_front(first).take_front(kInFlight),

@@ -29,6 +29,8 @@ def test_ptxas_loses_nothing(name, target):
     assert code.opcodes["USETMAXREG"] == ptx.count("setmaxnreg")
     # If it takes an operand for divergent, it loops over the lanes' values.
     assert not re.search(r"UTC\w*MMA.*\n.*BRA\.U\.ANY", code.sass)
+    # If it takes a loop for divergent, it passes wgmma's descriptors through ordinary registers.
+    assert target != "sm_90a" or "BRA.DIV" not in code.sass
 
 
 def test_sm100_prefill_uses_the_chip():
@@ -40,7 +42,7 @@ def test_steady_softmax_loop_is_short():
     loop = assembly("prefill", "sm_100a").steady_softmax_loop()
     assert loop["F2FP"] == 128 // 2
     assert loop.total() <= 540
-    assert loop["MUFU"] <= 112 + 1  # The one more is the rescaling factor's.
+    assert loop["MUFU"] <= 112
     assert min(loop["FFMA2"], loop["FADD2"], loop["FMNMX3"]) >= 60
 
 
