@@ -184,8 +184,8 @@ bool Machine::checkWorkAtExit() {
   for (const Event &event : history.getEvents()) {
     bool isSignal = event.kind == Event::MmaSignalled;
     if (event.knowers.getWholeActors() ||
-        !(isSignal || event.access == Access::CopyIn ||
-          event.access >= Access::MmaRead))
+        (!isSignal && event.access != Access::CopyIn &&
+         event.access < Access::MmaRead))
       continue;
     fault.emplace().finding = {
         event.origin->source.op,

@@ -235,7 +235,7 @@ History::Audience::Audience(const Program &program)
       if (wait.barriers < 0 ||
           (wait.opcode != Instruction::Take &&
            wait.opcode != Instruction::Await &&
-           !(wait.opcode == Instruction::Meet && wait.number)))
+           (wait.opcode != Instruction::Meet || !wait.number)))
         continue;
       int first = wait.index.offset, count = 1;
       if (wait.cursor >= 0) {

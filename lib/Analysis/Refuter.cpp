@@ -324,7 +324,7 @@ Inputs Refuter::chooseStart() {
 void Refuter::shrink() {
   int64_t budget = 200'000;
   for (bool shrunk = true; std::exchange(shrunk, false) && budget > 0;) {
-    for (auto [key, value] : Inputs(witness)) {
+    for (const auto &[key, value] : Inputs(witness)) {
       for (int64_t smaller : {int64_t(0), int64_t(1), value / 2, value - 1}) {
         if (std::abs(smaller) >= std::abs(value) || !witness.contains(key))
           continue;

@@ -78,7 +78,9 @@ Config::Config(const Problem &problem, const Tuning &tuning)
         count * problem.operandBytes % 32 || (shortRows && count > 80))
       continue;
     setKeys(count);
-    if (valueDim / 2 + count * 3 / 4 <= tileRegisters &&
+    // The weights that overlap the next scores are packed.
+    int64_t stepRegisters = count / 2 + count * problem.operandBytes / 8;
+    if (valueDim / 2 + stepRegisters <= tileRegisters &&
         bytes(problem) <= kTileBytes)
       break;
   }

@@ -56,7 +56,8 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   cluster = tuning.get("cluster", !decodes || problem.group > kRows ? 2 : 1);
   keys = tuning.get("keys", problem.widensCache() ? 32 : 64);
   valueKeys = valueInKey ? keys : std::gcd(keys, tuning.get("value_keys", 32));
-  // If V lies in K, a late product also delays the next load.
+  // If V lies in K, a late product also delays the next load, which is then
+  // prefetched.
   lateHalves = tuning.get("late_commit", valueInKey ? cluster > 1
                                          : decodes  ? 0
                                                     : kHalves);
@@ -86,7 +87,8 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   }
   keyRing.stages = tuning.get("key_stages", keyRing.stages);
   valueRing.stages = tuning.get("value_stages", valueRing.stages);
-  keyRing.prefetch = valueRing.prefetch = tuning.get("prefetch", 0);
+  keyRing.prefetch = valueRing.prefetch =
+      tuning.get("prefetch", valueInKey && lateHalves);
   keyRing.scope = valueRing.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
 }
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes  # noqa: F401 (teaches NumPy the names "bfloat16" and "float8_e4m3fn")
@@ -150,6 +150,15 @@ def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:
         return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
     raw = host_empty(shape, dtype).view(np.uint8)
     return torch.from_numpy(raw).view(getattr(torch, dtype))
+
+
+def allocator(like: Array, shape: Sequence[int], dtype: str) -> Callable[[], Array]:
+    """`empty` with its arguments bound. For a GPU it keeps no hold on `like`."""
+    if not (is_tensor(like) and like.is_cuda):
+        return functools.partial(empty, like, shape, dtype)
+    torch = sys.modules["torch"]
+    # Sizes are parsed faster one by one than as a tuple.
+    return functools.partial(torch.empty, *shape, dtype=getattr(torch, dtype), device=like.device)
 
 
 def host_empty(shape: Sequence[int], dtype: str) -> NDArray[Any]:

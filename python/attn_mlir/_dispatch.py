@@ -7,11 +7,11 @@ as a plan. A call that finds its plan only allocates, fills in addresses and lau
 import functools
 import math
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from . import _arrays, _emit, _kernel, _lengths, _problem
-from ._arrays import HOST, Array
+from ._arrays import HOST, TMA_ALIGNMENT, Array
 from ._compiler import Source
 from ._executable import ARGUMENT_WORDS, Arguments, Emulator, Executable, pack
 from ._problem import Options, Problem
@@ -21,12 +21,17 @@ _K, _V, _OUT = map(_problem.INPUTS.index, ("k", "v", "out"))
 
 
 class _Plan(NamedTuple):
-    problem: Problem
+    device: int
     executable: Executable
     arguments: Arguments
     # Pairs of a word of `arguments` and the input whose address it takes; lse comes last.
-    addresses: list[tuple[int, int]]
+    slots: list[tuple[int, int]]
     workspace_size: int
+    new_out: Callable[[], Array]
+    new_lse: Callable[[], Array]
+    # The workspace and room for an lse that nobody asked for, which saves an allocation.
+    new_scratch: Callable[[], Array]
+    address: Callable[[Array], int]
 
 
 # For GPUs only: the emulator is slow enough to plan each call, and its lengths are checked anew.
@@ -38,41 +43,42 @@ def run(inputs: Sequence[Any], options: Options, want_lse: bool = True) -> tuple
     schedule = os.environ.get("ATTN_SCHEDULE", "")
     key: Hashable
     try:
-        key = (
-            _signature(inputs),
-            options,
-            schedule,
-            inputs[_K].data_ptr() == inputs[_V].data_ptr(),
-        )
+        signature, addresses = _describe(inputs)
+        key = (*signature, options, schedule, addresses[_K] == addresses[_V])
         plan = _plans.get(key)
     except (AttributeError, TypeError):  # not tensors, or arguments that the checks will refuse
         key = plan = None
     if plan is None:
         problem = _problem.check(inputs, options)
-        names = _problem.input_names(len(inputs))
+        named = dict(zip(_problem.input_names(len(inputs)), inputs, strict=True))
         if problem.device == HOST:
-            _lengths.check(problem, dict(zip(names, inputs, strict=True)))
+            _lengths.check(problem, named)
         if awkward := [name for name, array in problem.arrays.items() if _needs_copy(name, array)]:
-            return _run_on_copies(problem, dict(zip(names, inputs, strict=True)), awkward, options)
-        plan = _make_plan(problem, names, schedule)
+            return _run_on_copies(problem, named, awkward, options)
+        plan = _make_plan(problem, named, schedule)
+        addresses = [_arrays.address(x) if _arrays.is_array(x) else 0 for x in inputs]
         if problem.device != HOST and key is not None:
             if len(_plans) >= _MAX_PLANS:
                 _plans.clear()
             _plans[key] = plan
-    return _launch(plan, inputs, want_lse)
+    return _launch(plan, addresses, inputs[_OUT], want_lse)
 
 
-def _signature(inputs: Sequence[Any]) -> tuple[object, ...]:
-    parts: list[object] = []
+def _describe(inputs: Sequence[Any]) -> tuple[list[object], list[int]]:
+    """What a plan depends on, and each tensor's address."""
+    signature: list[object] = []
+    addresses = []
     for x in inputs:
+        address = 0
         if x is None or type(x) is float:
-            parts.append(x)
+            signature.append(x)
         elif hasattr(x, "data_ptr"):
-            misalignment = x.data_ptr() % _arrays.TMA_ALIGNMENT
-            parts.append((x.dtype, x.shape, x.stride(), x.device, misalignment))
+            address = x.data_ptr()
+            signature += (x.dtype, x.shape, x.stride(), x.device, address % TMA_ALIGNMENT)
         else:
-            parts.append((type(x), x))
-    return tuple(parts)
+            signature += (type(x), x)
+        addresses.append(address)
+    return signature, addresses
 
 
 def _needs_copy(name: str, array: _arrays.Layout) -> bool:
@@ -107,40 +113,49 @@ def _compile(source: Source, assemble: bool) -> _kernel.Kernel:
     return _kernel.from_source(source, assemble=assemble)
 
 
-def _make_plan(problem: Problem, names: Sequence[str], schedule: str) -> _Plan:
+def _make_plan(problem: Problem, inputs: dict[str, Any], schedule: str) -> _Plan:
     parameters = _emit.parameters(problem)
     source = Source(_emit.function(problem, parameters).encode(), problem.target, schedule)
     on_gpu = problem.device != HOST
     kernel = _compile(source, on_gpu)
     executable = kernel._load(problem.device if on_gpu else Emulator.from_environment())
     arguments = pack(parameter.argument for parameter in parameters)
-    addresses = [
-        (position * ARGUMENT_WORDS, [*names, "lse"].index(parameter.source))
+    slots = [
+        (position * ARGUMENT_WORDS, [*inputs, "lse"].index(parameter.source))
         for position, parameter in enumerate(parameters)
         if parameter.source is not None
     ]
-    return _Plan(problem, executable, arguments, addresses, executable.workspace_size(arguments))
+    q, workspace_size = inputs["q"], executable.workspace_size(arguments)
+    return _Plan(
+        problem.device,
+        executable,
+        arguments,
+        slots,
+        workspace_size,
+        _arrays.allocator(q, problem.out_shape, problem.out_dtype),
+        _arrays.allocator(q, problem.lse_shape, "float32"),
+        _arrays.allocator(q, (workspace_size + 4 * math.prod(problem.lse_shape),), "uint8"),
+        type(q).data_ptr if on_gpu else _arrays.address,
+    )
 
 
-def _launch(plan: _Plan, inputs: Sequence[Any], want_lse: bool) -> tuple[Array, Array]:
-    problem, executable, template, addresses, workspace_size = plan
-    q, out = inputs[0], inputs[_OUT]
+def _launch(plan: _Plan, addresses: list[int], out: Array, want_lse: bool) -> tuple[Array, Array]:
+    device, executable, template, slots, size, new_out, new_lse, new_scratch, address = plan
     if out is None:
-        out = _arrays.empty(q, problem.out_shape, problem.out_dtype)
+        out = new_out()
+        addresses[_OUT] = address(out)
     else:
         _arrays.mark_written(out)
     # The kernel always writes the log-sum-exp, so the output's bits cannot depend on asking for it.
-    # If it is not wanted, it follows the workspace, which saves an allocation.
-    lse = _arrays.empty(q, problem.lse_shape, "float32") if want_lse else None
-    scratch_size = workspace_size + (0 if want_lse else 4 * math.prod(problem.lse_shape))
-    scratch = _arrays.empty(q, (scratch_size,), "uint8") if scratch_size else None
-    workspace = _arrays.address(scratch) if scratch_size else 0
+    lse = new_lse() if want_lse else None
+    workspace = 0
+    if size or not want_lse:
+        scratch = new_scratch()
+        workspace = address(scratch)
+    addresses.append(address(lse) if want_lse else workspace + size)
 
     arguments = template[:]
-    for word, position in addresses:
-        if position == len(inputs):
-            arguments[word] = _arrays.address(lse) if want_lse else workspace + workspace_size
-        else:
-            arguments[word] = _arrays.address(out if position == _OUT else inputs[position])
-    executable.launch(arguments, workspace, workspace_size, _arrays.current_stream(problem.device))
+    for word, position in slots:
+        arguments[word] = addresses[position]
+    executable.launch(arguments, workspace, size, _arrays.current_stream(device))
     return out, lse

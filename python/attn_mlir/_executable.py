@@ -97,4 +97,5 @@ class Executable:
                 status = self._launch(*call)
         else:
             status = self._launch(*call)
-        _native.check(status)
+        if status:
+            _native.check(status)

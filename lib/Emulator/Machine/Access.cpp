@@ -46,7 +46,7 @@ Access::Hazard Access::afterThread(const Record &prior,
       prior.unit == Unit::Thread && prior.site.warp == warp.index;
   for (unsigned lane : SetBits(prior.site.lanes)) {
     if (known.accesses[prior.agent + lane] < prior.tick &&
-        !(inProgramOrder && record.site.lanes == laneBit(lane)))
+        (!inProgramOrder || record.site.lanes != laneBit(lane)))
       return prior.unit == Unit::Thread ? Hazard::Unordered
                                         : Hazard::Unfinished;
     if (usesAsyncProxy(record.unit) && prior.writes() &&

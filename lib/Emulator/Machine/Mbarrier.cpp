@@ -53,7 +53,7 @@ Mbarrier &Mbarrier::find(Step &step, unsigned lane, Cta &cta, uint32_t offset) {
   bool isFenced = barrier.initializationFenced || !step.cluster.strict;
   if (start.site.warp != step.warp.index &&
       known.accesses[thread] < start.tick &&
-      !(isFenced && known.facts[start.fact] >= start.tick))
+      (!isFenced || known.facts[start.fact] < start.tick))
     fault(Fault::Barrier,
           "{} is used with no synchronisation after its initialisation\n"
           "  initialised at {}",

@@ -97,15 +97,16 @@ def test_run_time_values_share_one_kernel():
 def test_only_unaddressable_arrays_are_copied(monkeypatch):
     launched = {}
 
-    def launch(plan, given):
-        launched.update(zip("qkv", given, strict=False))
+    def launch(plan, addresses, *_):
+        launched.update(zip("qkv", addresses, strict=False))
         return None, None
 
     monkeypatch.setattr(_dispatch, "_launch", launch)
     q = zeros(2, 4, 3, 64).swapaxes(1, 2)
     k, v = zeros(2, 5, 4, 128)[:, :, ::2, 64:], zeros(2, 5, 2, 128)[..., ::2]
     attn_mlir.attention(q, k, v, target="sm_90a")
-    assert (launched["q"] is q, launched["k"] is k, launched["v"] is v) == (True, True, False)
+    assert (launched["q"], launched["k"]) == (q.ctypes.data, k.ctypes.data)
+    assert launched["v"] != v.ctypes.data
 
 
 @pytest.mark.parametrize("batch", [(), (2,)])

@@ -20,6 +20,7 @@ class Trace:
         self.lines = ["", *ptx.split("\n")]
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "trace")
+            file.touch()  # An empty problem launches nothing.
             with mock.patch.dict(os.environ, ATTN_EMULATOR_TRACE=str(file)):
                 self.result = run()
             self.events = np.fromfile(file, RECORD)

@@ -16,9 +16,8 @@ SCALARS = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int6
 def check(args, step):
     """Judges `attention(**args)`, run as the function that it emits, lowered by `step`."""
 
-    def launch(plan, inputs):
-        problem, names = plan
-        given = dict(zip(names, inputs, strict=True))
+    def launch(plan, *_):
+        problem, given = plan
         given["lse"] = np.full(problem.lse_shape, np.nan, np.float32)
         if given["out"] is None:
             given["out"] = _arrays.empty(given["q"], problem.out_shape, problem.out_dtype)
@@ -32,7 +31,7 @@ def check(args, step):
         return given["out"], given["lse"]
 
     with (
-        mock.patch.object(_dispatch, "_make_plan", lambda problem, names, _: (problem, names)),
+        mock.patch.object(_dispatch, "_make_plan", lambda problem, inputs, _: (problem, inputs)),
         mock.patch.object(_dispatch, "_launch", launch),
     ):
         judge.check(args, "sm_90a")
