@@ -43,8 +43,9 @@ def model(w: dict[str, Any], target: str, folder: Path) -> tuple[float, str]:
     causal = w.get("causal", False)
     sq = w["sq"] if causal else min(w["sq"], ROWS)
     scores = np.minimum(np.arange(sq) + 1, w.get("window", sk)).sum() if causal else sq * sk
-    # Two heads of a group are enough to select the schedule that packs them.
-    group = min(group, 2)
+    # Packing heads shapes the tiles, which matters little unless rows are short.
+    if "window" not in w:
+        group = min(group, 2)
     heads = -(-LEAST_SCORES // (scores * group))
 
     rng = np.random.default_rng(0)

@@ -25,11 +25,12 @@ TEMPLATE = """.version 8.8
 .shared .align 8 .b64 bar[2];
 .reg .b32 %t, %cta, %warp, %smem, %i, %n, %parity, %a, %start, %end, %d<128>, %s<64>, %x<64>, %m<6>;
 .reg .b64 %in, %out, %desc, %from;
-.reg .pred %p, %first, %second;
+.reg .pred %p, %first, %last, %second;
 ld.param.u64 %in, [in]; ld.param.u64 %out, [out]; ld.param.u32 %n, [repeats];
 mov.u32 %t, %tid.x; mov.u32 %cta, %ctaid.x; mov.u32 %smem, smem;
 shr.u32 %warp, %t, 5; shfl.sync.idx.b32 %warp, %warp, 0, 31, -1;
-setp.eq.u32 %first, %t, 0; setp.ge.u32 %second, %warp, {threads} / 64;
+setp.eq.u32 %first, %t, 0; setp.eq.u32 %last, %t, {threads} - 1;
+setp.ge.u32 %second, %warp, {first_warps};
 bfe.u32 %a, %smem, 4, 14; cvt.u64.u32 %desc, %a; or.b64 %desc, %desc, 0x4000004000010000;
 @%first mbarrier.init.shared.b64 [bar], 1; @%first mbarrier.init.shared.b64 [bar+8], 1;
 {setup}
@@ -40,9 +41,8 @@ LOOP: .pragma "nounroll";
 and.b32 %parity, %i, 1;
 {body}
 NEXT: add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %n; @%p bra LOOP;
-bar.sync 0;
 mov.u32 %end, %clock;
-sub.u32 %end, %end, %start; mad.wide.u32 %from, %cta, 4, %out; @%first st.global.u32 [%from], %end;
+sub.u32 %end, %end, %start; mad.wide.u32 %from, %cta, 4, %out; red.global.max.u32 [%from], %end;
 setp.ne.u32 %p, %n, 0; @%p ret;
 {sinks}
 }}
@@ -61,6 +61,7 @@ class Probe(NamedTuple):
         used = [name for name in names if any(name + end in self.body for end in ",;}")]
         return TEMPLATE.format(
             threads=self.threads,
+            first_warps=4 if self.threads > 128 else 1,
             body=self.body,
             setup="".join(f"ld.global.b32 {name}, [%in+{4 * i}];" for i, name in enumerate(used)),
             # Never reached, but the assembler cannot know, so it keeps the loop's work.
@@ -98,12 +99,12 @@ def wait(barrier: str, parity: str = "%parity") -> str:
         @!%p bra SPIN; }}"""
 
 
-def load(size: int) -> str:
+def load(size: int, thread: str = "%first", offset: int = 0) -> str:
     return f"""and.b32 %a, %cta, {SOURCE_BYTES // SHARED - 1};
         mad.wide.u32 %from, %a, {SHARED}, %in;
-        @%first mbarrier.arrive.expect_tx.shared.b64 _, [bar], {size};
-        @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes
-          [smem], [%from], {size}, [bar]; {wait("bar")}"""
+        @{thread} mbarrier.arrive.expect_tx.shared.b64 _, [bar], {size};
+        @{thread} cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes
+          [smem+{offset}], [%from], {size}, [bar]; {wait("bar")}"""
 
 
 def each(count: int, line: str) -> str:
@@ -111,12 +112,14 @@ def each(count: int, line: str) -> str:
 
 
 def either(first: str, second: str) -> str:
-    """Gives each half of the warps its own work."""
+    """Gives the first warpgroup, or the first of two warps, work of its own."""
     return f"@%second bra SECOND; {first} bra NEXT; SECOND: {second}"
 
 
 IN_REGISTERS = "{%m2, %m3, %m4, %m5}"
 EXPONENTIALS = each(64, "ex2.approx.ftz.f32 %s{i}, %s{i};")
+MAXIMA = each(64, "max.f32 %s{i}, %s{i}, %m0;") + each(64, "min.f32 %s{i}, %s{i}, %m1;")
+MAXIMA += MAXIMA.replace("%m0", "%m2").replace("%m1", "%m3")
 SOFTMAX = (
     each(64, "max.f32 %m{row}, %m{row}, %s{i};")
     + "".join(
@@ -126,9 +129,16 @@ SOFTMAX = (
     + each(64, "fma.rn.f32 %x{i}, %s{i}, 1.5, %m{row}; ex2.approx.ftz.f32 %s{i}, %x{i};")
     + each(64, "add.f32 %m{row}, %m{row}, %s{i};")
 )
+VOTE_AND_BRANCH = """{{ add.f32 %s0, %s0, %m0; setp.gt.f32 %p, %s0, 0.0; vote.sync.any.pred %p, %p, -1;
+    @!%p bra SKIP; bar.sync 1, 128; nanosleep.u32 {i}; trap; SKIP: }}"""
 ARRIVE = "elect.sync _|%p, -1; @%p mbarrier.arrive.shared.b64 _, [{}];".format
 
 PROBES = {
+    "empty loop": Probe("add.f32 %s0, %s0, %m0;"),
+    "8 branches on a vote": Probe(each(8, VOTE_AND_BRANCH)),
+    "8 waits that pass": Probe(wait("bar", "1") * 8),
+    "8 arrivals": Probe(ARRIVE("bar") * 8, 32),
+    "8 dependent shuffles": Probe("shfl.sync.bfly.b32 %s0, %s0, 1, 31, -1;" * 8),
     "named barrier": Probe("bar.sync 1, 128;"),
     "mbarrier round trip": Probe(
         either(ARRIVE("bar") + wait("bar+8"), wait("bar") + ARRIVE("bar+8")), 64
@@ -140,6 +150,8 @@ PROBES = {
     "softmax, 2 warpgroups": Probe(SOFTMAX, 256),
     "1 wgmma, N=128": Probe(wgmmas(1, 128)),
     "1 wgmma, N=256": Probe(wgmmas(1, 256)),
+    "1 wgmma, A in registers": Probe(wgmmas(1, 128, IN_REGISTERS)),
+    "4 groups of 1 wgmma": Probe(wgmmas(1, 128) * 4),
     "8 wgmmas, N=64": Probe(wgmmas(8, 64)),
     "8 wgmmas, N=128": Probe(wgmmas(8, 128)),
     "8 wgmmas, A in registers": Probe(wgmmas(8, 128, IN_REGISTERS)),
@@ -148,6 +160,15 @@ PROBES = {
     "8 wgmmas, then 8 from registers": Probe(overlap(8, IN_REGISTERS)),
     "8 wgmmas, then 16 from registers": Probe(overlap(16, IN_REGISTERS)),
     "8 wgmmas beside softmax": Probe(either(wgmmas(8, 128), SOFTMAX), 256),
+    "16 wgmmas beside maxima": Probe(either(wgmmas(16, 128), MAXIMA), 256),
+    "16 wgmmas beside 2 softmaxes": Probe(either(wgmmas(16, 128), SOFTMAX), 384),
+    "wgmmas then softmax, 3 warpgroups": Probe(wgmmas(8, 128) + SOFTMAX.replace("%s", "%d"), 384),
+    "32 wgmmas, N=32": Probe(wgmmas(32, 32)),
+    "32 wgmmas, N=64": Probe(wgmmas(32, 64)),
+    "32 wgmmas beside a load": Probe(either(wgmmas(32, 64), load(49152, "%last", 65536)), 160),
+    "32 wgmmas, N=32, beside a load": Probe(
+        either(wgmmas(32, 32), load(32768, "%last", 65536)), 160
+    ),
     "load 1 KiB": Probe(load(1024), 32),
     "load 32 KiB": Probe(load(32768), 32),
     "load 128 KiB": Probe(load(SHARED), 32),
@@ -199,6 +220,7 @@ def measure(probe: Probe) -> float:
     out = torch.zeros(probe.ctas, dtype=torch.int32, device="cuda")
     launch = on_gpu(probe.ptx(), probe.ctas, probe.threads, SHARED)
     for _ in range(2):  # The first run fills the caches.
+        out.zero_()
         launch(source.data_ptr(), out.data_ptr(), REPEATS)
     return float(out.float().mean()) / REPEATS
 

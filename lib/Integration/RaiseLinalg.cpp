@@ -309,7 +309,7 @@ Emitter Rewrite::enter(const Coordinates &at) {
 }
 
 Value Rewrite::emit() {
-  for (auto [one, other] : terms.assumptions)
+  for (const auto &[one, other] : terms.assumptions)
     cf::AssertOp::create(builder(), (one.emit() == other.emit()).value(),
                          "attention was raised for dynamic sizes that are "
                          "equal, not broadcast");

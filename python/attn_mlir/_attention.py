@@ -69,7 +69,19 @@ def attention(
         raise TypeError("'descale' must be a tuple of three factors, for q, k and v")
     if not isinstance(aux, (tuple, list)):
         raise TypeError(f"'aux' must be a tuple, not {type(aux).__name__}")
-    inputs = (q, k, v, out, cu_seqlens_q, cu_seqlens_k, seqlens_k, page_table, sinks, *descale, *aux)
+    inputs = (
+        q,
+        k,
+        v,
+        out,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        seqlens_k,
+        page_table,
+        sinks,
+        *descale,
+        *aux,
+    )
     left, right = window_bounds(window)
     options = Options(
         scale, causal, left, right, softcap, num_splits, max_seqlen_q, max_seqlen_k, target,

@@ -10,6 +10,9 @@
 namespace attn::emulator {
 
 constexpr float stretchCycles = 8;
+/// A warp books its units at most about this far ahead, so that warps which
+/// want the same unit take turns at it.
+constexpr double leadCycles = 8;
 constexpr size_t maxSlices = 1 << 18;
 constexpr unsigned banks = 32;
 
@@ -33,6 +36,11 @@ Calendar::Span Calendar::book(double earliest, double cycles) {
   return {begin.value_or(earliest), end};
 }
 
+void Calendar::bookShare(double begin, double cycles, double share) {
+  for (double done = 0; done < cycles; done += stretchCycles)
+    book(begin + done, share * std::min<double>(stretchCycles, cycles - done));
+}
+
 Clock::Clock(Cluster &cluster, Profile &profile)
     : cluster(cluster), profile(profile), chip(profile.chip),
       warps(cluster.warps.size()), sms(cluster.ctas.size()) {
@@ -46,7 +54,8 @@ Calendar &Clock::unit(const Cta &cta, Resource resource, unsigned quarter) {
 }
 
 uint64_t Clock::readyAt(const Warp &warp) const {
-  return uint64_t(warps[warp.index].ordered);
+  const WarpTime &time = warps[warp.index];
+  return uint64_t(std::max(time.ordered, time.lastIssue - leadCycles));
 }
 
 double Clock::inputsReady(const Warp &warp,
@@ -60,14 +69,18 @@ double Clock::inputsReady(const Warp &warp,
 
 bool Clock::holdsBack(const Warp &warp, const Instruction &instruction) {
   if (instruction.effect <= Effect::Branch)
-    return false;
+    return readyAt(warp) > cluster.now + uint64_t(leadCycles);
   WarpTime &time = warps[warp.index];
   time.ordered =
       std::max({time.ordered, time.lastIssue, inputsReady(warp, instruction)});
-  const std::deque<double> &queued = sms[warp.cta.rank].lastMmaEnds;
+  const Sm &sm = sms[warp.cta.rank];
   if (instruction.effect == Effect::WarpgroupMma &&
-      queued.size() == chip.wgmmaQueue)
-    stall(warp, queued.front(), "room in the wgmma queue");
+      sm.lastMmaEnds.size() == chip.wgmmaQueue) {
+    // The scheduler is greedy: a warpgroup that is issuing keeps its turn.
+    bool hasTurn = warp.number / warpsPerGroup == sm.lastWarpgroup;
+    stall(warp, sm.lastMmaEnds.front() + (hasTurn ? 0 : stretchCycles),
+          "room in the wgmma queue");
+  }
   return readyAt(warp) > cluster.now;
 }
 
@@ -190,8 +203,14 @@ double Clock::bookWork(const Step &step, const Cost &cost, double start) {
   case Timing::Wgmma:
     if (!step.path->wait) {
       double done = bookMma(step.cta, start, cost.cycles, cost.cycles);
-      for (unsigned i = 0; i < warpsPerGroup; ++i)
+      Sm &sm = sms[step.cta.rank];
+      sm.lastWarpgroup = step.warp.number / warpsPerGroup;
+      double end = sm.tensorCoreFree;
+      for (unsigned i = 0; i < warpsPerGroup; ++i) {
         warps[step.warp.index - step.warp.quarter() + i].drained[0] = done;
+        unit(step.cta, Resource::Registers, i)
+            .bookShare(end - cost.cycles, cost.cycles, chip.wgmmaRegisterShare);
+      }
     }
     return 0;
   case Timing::TensorMma:
@@ -243,6 +262,13 @@ static std::string nameWait(const Step &step) {
   return opcode.split(".sync").first.str();
 }
 
+/// Whether all of an instruction's registers are the same in every lane.
+static bool isUniform(const Step &step) {
+  return llvm::all_of(step.instruction.slots, [&](SlotUse use) {
+    return llvm::all_equal(step.warp.slots[use.index].values);
+  });
+}
+
 void Clock::account(const Step &step) {
   const Cost &cost = profile.costs[step.pc];
   WarpTime &time = warps[step.warp.index];
@@ -255,9 +281,13 @@ void Clock::account(const Step &step) {
     double start =
         std::max(done, floats ? time.arithmetic
                               : std::max(time.ordered, time.lastIssue));
-    if (isArithmetic)
+    if (isArithmetic && !(cost.isInteger && isUniform(step))) {
       start =
           unit(step.cta, cost.resource, quarter).book(start, cost.cycles).begin;
+      start = unit(step.cta, Resource::Registers, quarter)
+                  .book(start, cost.issues * cost.operandCycles)
+                  .begin;
+    }
     Calendar::Span issue =
         unit(step.cta, Resource::Issue, quarter).book(start, cost.issues);
     time.lastIssue = std::max(time.lastIssue, issue.end);

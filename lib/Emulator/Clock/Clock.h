@@ -16,6 +16,8 @@ public:
   };
 
   Span book(double earliest, double cycles);
+  /// Takes a share of the unit, evenly over a span.
+  void bookShare(double begin, double cycles, double share);
   double busy() const { return total; }
 
 private:
@@ -63,6 +65,7 @@ private:
     std::array<std::array<Calendar, warpsPerGroup>, resourceCount> units;
     double tensorCoreFree = 0;
     std::deque<double> lastMmaEnds;
+    unsigned lastWarpgroup = 0;
     /// The current instruction's traffic.
     double sharedBytes = 0;
     size_t lastMmaSlice = ~size_t(0);

@@ -8,7 +8,7 @@ namespace attn::emulator {
 
 const char *nameOf(Resource resource) {
   constexpr std::array<const char *, resourceCount> names = {
-      "issue",         "FMA",           "ALU", "MUFU",
+      "issue",         "register file", "FMA", "ALU",        "MUFU",
       "tensor memory", "shared memory", "L2",  "tensor core"};
   return names[static_cast<unsigned>(resource)];
 }
@@ -128,9 +128,12 @@ static Cost costOfArithmetic(const Opcode &op, const Chip &chip) {
     return {Timing::Arithmetic, Resource::Fma, double(type.words()),
             chip.aluLatency};
   double parts = type.words();
-  return {Timing::Arithmetic,
-          op.is({"mul", "mad"}) ? Resource::Fma : Resource::Alu, 2 * parts,
-          chip.aluLatency, parts};
+  return {.resource = op.is({"mul", "mad"}) ? Resource::Fma : Resource::Alu,
+          .cycles = 2 * parts,
+          .latency = chip.aluLatency,
+          .issues = parts,
+          .operandCycles = chip.halfRateOperandCycles,
+          .isInteger = !type.isFloat()};
 }
 
 Cost Cost::of(const Instruction &instruction, const Chip &chip) {

@@ -10,6 +10,7 @@ namespace attn::emulator {
 /// Units up to `TensorMemory` exist once in each quarter of an SM.
 enum class Resource : uint8_t {
   Issue,
+  Registers,
   Fma,
   Alu,
   Mufu,
@@ -19,7 +20,7 @@ enum class Resource : uint8_t {
   TensorCore,
 };
 
-constexpr unsigned resourceCount = 8;
+constexpr unsigned resourceCount = 9;
 
 const char *nameOf(Resource resource);
 
@@ -32,6 +33,8 @@ struct Chip {
   /// For inputs of 16 bits.
   double flopsPerCycle = 4096;
   double mufuCycles = 8;
+  /// How long an instruction for a 16-lane unit takes the register file.
+  double halfRateOperandCycles = 1.5;
   double sharedBytes = 128;
   /// One SM's share while all of them are loading.
   double l2Bytes = 40;
@@ -51,6 +54,8 @@ struct Chip {
   /// From the end of an MMA's turn on the tensor core to its result.
   double mmaLatency = 36;
   double pairLatency = 34;
+  /// The share of the register file's time that a running wgmma takes.
+  double wgmmaRegisterShare = 0.65;
   /// A wgmma cannot issue while this many are unfinished.
   unsigned wgmmaQueue = 5;
 };
@@ -98,6 +103,10 @@ struct Cost {
   /// The machine instructions that it becomes.
   double issues = 1;
   Queue queue = Queue::Mma;
+  /// How long each of them takes the register file, if it is arithmetic.
+  double operandCycles = 1;
+  /// Whether the uniform datapath can run it, when all lanes agree.
+  bool isInteger = false;
 };
 
 } // namespace attn::emulator
