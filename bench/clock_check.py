@@ -6,6 +6,7 @@ Each argument is a pattern of workload names, then perhaps a colon and schedule 
 
 import argparse
 import multiprocessing
+from collections.abc import Callable
 
 import torch
 from clock import CHIPS
@@ -27,16 +28,20 @@ REPEATS = 5
 
 
 def measure(w: Workload, schedule: str) -> tuple[float, float]:
-    """The cycles and nanoseconds of one call."""
+    """The cycles and nanoseconds of one call, less what the stamps themselves take."""
     run = with_schedule(schedule, w, *make_inputs(w))
     stamps = torch.zeros(REPEATS + 1, 2, dtype=torch.int64, device="cuda")
     stamp = on_gpu(STAMP, ctas=1024, threads=1)
+
+    def interval(between: Callable[[], object]) -> torch.Tensor:
+        torch.cuda._sleep(200_000_000)  # The GPU rests, and the host gets ahead of it.
+        for row in stamps:
+            between()
+            stamp(row.data_ptr())
+        return stamps.diff(dim=0).median(dim=0).values
+
     run()
-    torch.cuda._sleep(200_000_000)  # The GPU rests, and the host gets ahead of it.
-    for row in stamps:
-        run()
-        stamp(row.data_ptr())
-    return stamps.diff(dim=0).median(dim=0).values.tolist()
+    return (interval(run) - interval(lambda: None)).tolist()
 
 
 def main() -> None:

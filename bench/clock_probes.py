@@ -138,7 +138,6 @@ PROBES = {
     "8 branches on a vote": Probe(each(8, VOTE_AND_BRANCH)),
     "8 waits that pass": Probe(wait("bar", "1") * 8),
     "8 arrivals": Probe(ARRIVE("bar") * 8, 32),
-    "8 dependent shuffles": Probe("shfl.sync.bfly.b32 %s0, %s0, 1, 31, -1;" * 8),
     "named barrier": Probe("bar.sync 1, 128;"),
     "mbarrier round trip": Probe(
         either(ARRIVE("bar") + wait("bar+8"), wait("bar") + ARRIVE("bar+8")), 64

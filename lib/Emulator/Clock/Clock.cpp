@@ -119,7 +119,9 @@ double Clock::bookBulkCopy(const Step &step, double start) {
   double done = span.end + latency;
   for (const Cta &cta : cluster.ctas) {
     // The bytes trickle through at the rate of L2.
-    double cycles = sms[cta.rank].sharedBytes / chip.sharedBytes;
+    double cycles = loads && !chip.loadsCompete
+                        ? 0
+                        : sms[cta.rank].sharedBytes / chip.sharedBytes;
     for (double moved = 0; moved < cycles; ++moved) {
       double due = std::lerp(span.begin, span.end, moved / cycles) + latency;
       done = std::max(done, unit(cta, Resource::SharedMemory).book(due, 1).end);

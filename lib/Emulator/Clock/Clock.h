@@ -30,7 +30,7 @@ private:
 ///
 /// The assembler reorders arithmetic, so between two branches or waits it runs
 /// as soon as its inputs and its unit are free. Instructions that other warps
-/// can observe run in program order, and in the order of time among warps.
+/// can observe run in program order. Warps advance in the order of time.
 class Clock {
 public:
   Clock(Cluster &cluster, Profile &profile);

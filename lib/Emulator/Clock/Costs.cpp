@@ -20,6 +20,7 @@ Chip Chip::of(StringRef target) {
   return {.name = isUltra ? "B300" : "B200",
           .flopsPerCycle = 8192,
           .mufuCycles = isUltra ? 4.0 : 8.0,
+          .loadsCompete = true,
           .mmaLatency = 120};
 }
 
@@ -157,8 +158,9 @@ Cost Cost::of(const Instruction &instruction, const Chip &chip) {
     return {Timing::Fence};
   if (instruction.effect == Effect::Load || instruction.effect == Effect::Store)
     return {Timing::Memory};
-  if (instruction.effect == Effect::Poll ||
-      (op.is({"bar", "barrier"}) && !op.has("arrive") && !op.has("warp")))
+  if (instruction.effect == Effect::Poll)
+    return {.timing = Timing::Wait, .latency = chip.pollLatency};
+  if (op.is({"bar", "barrier"}) && !op.has("arrive") && !op.has("warp"))
     return {.timing = Timing::Wait, .latency = chip.barrierLatency};
   if (instruction.effect > Effect::Branch)
     return {Timing::Signal};

@@ -36,6 +36,8 @@ struct Chip {
   /// How long an instruction for a 16-lane unit takes the register file.
   double halfRateOperandCycles = 1.5;
   double sharedBytes = 128;
+  /// Whether bulk loads take any of that from threads and MMAs.
+  bool loadsCompete = false;
   /// One SM's share while all of them are loading.
   double l2Bytes = 40;
   double tensorLoadBytes = 40;
@@ -43,19 +45,21 @@ struct Chip {
 
   double aluLatency = 4;
   double mufuLatency = 16;
-  double branchLatency = 4;
+  /// Of a branch that is taken.
+  double branchLatency = 20;
   double sharedLatency = 24;
   double globalLatency = 280;
   double bulkLatency = 300;
   double barrierLatency = 18;
+  double pollLatency = 40;
   /// From the end of a phase to the next test by a warp that sleeps on it.
-  double wakeLatency = 50;
+  double wakeLatency = 5;
   double tensorMemoryLatency = 32;
   /// From the end of an MMA's turn on the tensor core to its result.
-  double mmaLatency = 36;
+  double mmaLatency = 42;
   double pairLatency = 34;
   /// The share of the register file's time that a running wgmma takes.
-  double wgmmaRegisterShare = 0.65;
+  double wgmmaRegisterShare = 0.7;
   /// A wgmma cannot issue while this many are unfinished.
   unsigned wgmmaQueue = 5;
 };

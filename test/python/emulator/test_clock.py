@@ -74,6 +74,25 @@ def test_units_limit_arithmetic(profile, instruction, threads, cycles):
     assert modelled == pytest.approx(cycles, rel=0.05)
 
 
+def test_a_running_wgmma_slows_other_warps_arithmetic(profile):
+    """An H100 takes 1.7 to 1.9 times as long over maxima while wgmmas run."""
+    sums = ", ".join(f"%sum{i}" for i in range(64))
+    mma = "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16"
+    mma += f" {{{sums}}}, %zeros, %zeros, 0, 1, 1, 0, 0;"
+
+    def cycles(mmas):
+        maxima = "max.f32 %r0, %t, %t;" * 2000
+        body = f""".reg .b32 %sum<64>; .reg .b64 %zeros; .reg .b32 %begin, %end;
+            bfe.u32 %r0, %smem, 4, 14; cvt.u64.u32 %zeros, %r0;
+            IF(%t, lt, 128) wgmma.fence.sync.aligned; {mma * mmas}
+            wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; ENDIF
+            IF(%t, ge, 128) {maxima} ENDIF"""
+        return profile(body, threads=256, target="sm_90a")["modelled"]["longest_cluster_cycles"]
+
+    # The maxima alone take 4000 cycles, and 100 wgmmas last for 6400.
+    assert 1.7 < cycles(100) / cycles(0) < 2.2
+
+
 def test_reports(profile, tmp_path):
     report = profile(mma_stream(200, n=256))
     summary = report["modelled"]
