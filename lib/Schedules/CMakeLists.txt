@@ -1,7 +1,6 @@
 attn_library(AttnSchedules
   DealTiles.cpp
   Expand.cpp
-  FoldedSm100.cpp
   KvRing.cpp
   LoadersSm90.cpp
   NarrowSm90.cpp
@@ -13,6 +12,7 @@ attn_library(AttnSchedules
   Support.cpp
   Tuning.cpp
   UserCode.cpp
+  WideSm100.cpp
   WideSm90.cpp
   Work.cpp
   LINK AttnStaged AttnToNVVM)

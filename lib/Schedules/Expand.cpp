@@ -26,7 +26,7 @@ static Schedule chooseSchedule(const Problem &problem, const Tuning &tuning) {
   bool twoTilesFit = problem.keyDim <= 192 && problem.valueDim <= 128;
   return tuning.phase == Phase::Prefill && twoTilesFit && !problem.widensCache()
              ? schedulePrefillSm100(problem, tuning)
-             : scheduleFoldedSm100(problem, tuning);
+             : scheduleWideSm100(problem, tuning);
 }
 
 /// Whether whole tiles would be mostly padding, or too few to fill the GPU.

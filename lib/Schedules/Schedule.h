@@ -27,7 +27,7 @@ Schedule scheduleWideSm90(const Problem &problem, const Tuning &tuning);
 Schedule schedulePrefillSm100(const Problem &problem, const Tuning &tuning);
 
 /// Everything else: 64 rows in a CTA, folded over all of TMEM's lanes.
-Schedule scheduleFoldedSm100(const Problem &problem, const Tuning &tuning);
+Schedule scheduleWideSm100(const Problem &problem, const Tuning &tuning);
 
 /// Decoding reads each key once, so it should not push anything out of L2.
 inline Eviction getEviction(const Tiling &tiling, const Tuning &tuning) {

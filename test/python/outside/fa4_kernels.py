@@ -8,10 +8,15 @@ import attn_mlir
 
 from . import numerics, toolchain
 
-SHAPE = (1, 768, 2, 128)
+PAIR = dict(use_2cta_instrs=True)
+CAUSAL = dict(is_causal=True, is_static_persistent=False)
+ONE_TILE = dict(q_stage=1, use_s_ping_pong=True)
+#: A head size and the options that its own interface chooses.
 VARIANTS = {
-    "causal": dict(is_causal=True, is_static_persistent=False),
-    "pair": dict(use_2cta_instrs=True),
+    "causal": (128, CAUSAL),
+    "pair": (128, PAIR),
+    "pair_256": (256, PAIR | ONE_TILE),
+    "causal_256": (256, PAIR | ONE_TILE | CAUSAL),
 }
 
 
@@ -32,13 +37,15 @@ def translate(parameter, addresses):
     )
 
 
-def forward(index, options):
+def forward(name, length=768, heads=2):
+    size, options = VARIANTS[name]
+    shape = (1, length, heads, size)
+
     def run(emulate):
-        configurations = [dict(shape=SHAPE, options=variant) for variant in VARIANTS.values()]
-        kernel = toolchain.run_python("fa4", "fa4_compile.py", configurations)[index]
-        q, k, v = (numerics.normal(seed, SHAPE, np.float16) for seed in range(3))
+        (kernel,) = toolchain.run_python("fa4", "fa4_compile.py", [dict(shape=shape, options=options)])
+        q, k, v = (numerics.normal(seed, shape, np.float16) for seed in range(3))
         k[0, 100] *= 4  # A late peak in some rows, so that the kernel rescales.
-        out = numerics.unwritten(SHAPE)
+        out = numerics.unwritten(shape)
         arrays = [q, k, v, out]
         addresses = dict(zip(kernel["addresses"], (x.ctypes.data for x in arrays), strict=True))
         emulate(
@@ -56,4 +63,4 @@ def forward(index, options):
     return run
 
 
-FA4 = {name: forward(index, VARIANTS[name]) for index, name in enumerate(VARIANTS)}
+FA4 = {name: forward(name) for name in VARIANTS}

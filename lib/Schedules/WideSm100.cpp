@@ -1,16 +1,20 @@
-//===- FoldedSm100.cpp - SM100 attention for wide heads and decoding ------===//
+//===- WideSm100.cpp - SM100 attention for wide heads and decoding --------===//
 //
-// A CTA has 64 rows, whose left halves lie in TMEM's lanes 0 to 63 and right
-// halves in lanes 64 to 127. So a 512-wide output takes only half of TMEM, and
-// there is room for the next step's scores while the softmax works on these.
-// Two threads share a row, and exchange its maximum through shared memory.
+// A CTA has one tile, whose output takes at most half of TMEM. So there is room
+// for the next step's scores while the softmax works on these.
 //
-// A CTA pair multiplies 128 rows at once, each CTA loading half of the keys of
-// K and half of the columns of V. A lone CTA uses weight-stationary MMAs, and
-// can take V from the tile of K that it already has.
+// A tile of 128 rows keeps its weights in TMEM, in place of their scores. A
+// tile of 64 rows is folded: the left halves lie in TMEM's lanes 0 to 63 and
+// the right halves in lanes 64 to 127, which lets a 512-wide output fit. Two
+// threads then share a row, and its maximum and weights go through shared
+// memory.
 //
-// The output leaves through the memory that held Q. The warp that stores it
-// also loads the next Q, which keeps the two apart.
+// A CTA pair multiplies both tiles at once, each CTA loading half of the keys
+// of K and half of the columns of V. A lone CTA uses weight-stationary MMAs,
+// and can take V from the tile of K that it already has.
+//
+// A folded output leaves through the memory that held Q. The warp that stores
+// it also loads the next Q, which keeps the two apart.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,20 +29,25 @@ using namespace mlir;
 namespace mlir::attn::schedules {
 namespace {
 
-constexpr int64_t kRows = 64;
+constexpr int64_t kLanes = 128;
+constexpr int64_t kOutgoingStages = 2;
 
 struct Config {
   Config(const Problem &problem, const Tuning &tuning);
 
   bool isPair() const { return ctas == 2; }
+  int64_t folds() const { return kLanes / rows; }
+  bool isFolded() const { return rows < kLanes; }
   Scope scope() const { return isPair() ? Scope::Pair : Scope::CTA; }
   const Chunk &keyChunk() const { return ring.chunks.front(); }
   const Chunk &valueChunk() const { return ring.chunks.back(); }
   int64_t bytes(const Problem &problem) const {
-    return kRows * (keyDim + keys) * problem.operandBytes + ring.bytes(problem);
+    return rows * keyDim * problem.operandBytes + ring.bytes(problem) +
+           (isFolded() ? rows * keys * problem.operandBytes
+                       : kOutgoingStages * kLanes * outgoingColumns * 2);
   }
 
-  int64_t ctas, keyDim, valueDim, keys;
+  int64_t ctas, rows, keyDim, valueDim, keys, polynomial;
   /// The columns of the output that one MMA covers.
   int64_t outputColumns;
   /// Of those, how many a thread moves to a slot of the output's ring.
@@ -53,6 +62,13 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   keyDim = roundUp(problem.keyDim, granule);
   valueDim =
       std::max<int64_t>(llvm::PowerOf2Ceil(problem.valueDim), ctas * granule);
+  // A whole row of scores leaves no registers for a user's code, or for warps
+  // that convert.
+  bool plain = !problem.score && !problem.mask && !problem.widensCache();
+  rows = plain && isPair() && std::max(keyDim, valueDim) <= 256 ? kLanes
+                                                                : kLanes / 2;
+  polynomial = tuning.get("polynomial",
+                          isFolded() || problem.target == Target::SM103 ? 0 : 16);
   outputColumns = std::min<int64_t>(valueDim, 256);
   outgoingColumns =
       outputColumns >= 128 && keyDim * problem.operandBytes >= 256 ? 64 : kRun;
@@ -85,21 +101,21 @@ public:
   Kernel(const Problem &problem, const Config &config)
       : problem(problem), config(config),
         queries(region("q",
-                       inSlabsOf(config.keyChunk().columns, kRows,
+                       inSlabsOf(config.keyChunk().columns, config.rows,
                                  config.keyDim, problem.operand),
                        1)),
-        weights(region(
+        weights(config.isFolded() ? region(
             "p",
-            inSlabsOf(config.keys / 2, kRows, config.keys, problem.operand),
-            1)),
+            inSlabsOf(config.keys / 2, config.rows, config.keys, problem.operand),
+            1) : Smem()),
         kv("kv", problem, config.ring),
-        correction(
-            region("correction", rowMajor(4, kRows, builder().getF32Type()))),
-        scores(tmemTile("s", 2, kRows, config.keys)),
-        outputs(tmemTile("o", config.valueDim / config.outputColumns, kRows,
+        correction(config.isFolded() ?
+            region("correction", rowMajor(4, config.rows, builder().getF32Type())) : Smem()),
+        scores(tmemTile("s", 2, config.rows, config.keys)),
+        outputs(tmemTile("o", config.valueDim / config.outputColumns, config.rows,
                          config.outputColumns)),
         queryRing("q_ring", {.scope = config.scope()}),
-        scoreRing("s_ring", {.stages = 2, .scope = config.scope()}),
+        scoreRing("s_ring", {.stages = 2, .oneWay = !config.isFolded(), .scope = config.scope()}),
         weightRing("p_ring", {.scope = config.scope()}),
         outputReady("o_ready", {.oneWay = true, .scope = config.scope()}),
         softmaxRole("softmax", {.warps = kWarpgroupWarps}),
@@ -108,11 +124,18 @@ public:
     if (kv.converts())
       convertRole = {"convert", {.warps = kWarpgroupWarps}};
     if (config.stagedOutput) {
-      SmemType slot = swizzled(2 * kRows, config.outgoingColumns,
+      SmemType slot = swizzled(kLanes, config.outgoingColumns,
                                problem.output.type().getElementType());
-      int64_t stages = std::min(queries.type().getBytes() / slot.getBytes(),
-                                config.valueDim / (2 * config.outgoingColumns));
-      outgoing = region("out", slot, stages, /*overlays=*/queries);
+      int64_t stages = kOutgoingStages;
+      if (config.isFolded()) {
+        stages = std::min(queries.type().getBytes() / slot.getBytes(),
+                          config.valueDim / (2 * config.outgoingColumns));
+        outgoing = region("out", slot, stages, /*overlays=*/queries);
+        storeRole = queryRole;
+      } else {
+        outgoing = region("out", slot, stages);
+        storeRole = {"store", {.warps = 1}};
+      }
       outgoingRing = {"out_ring", {.stages = stages}};
     }
   }
@@ -135,7 +158,8 @@ public:
       });
     ifAnySteps(mmaRole, [&] { multiply(work); });
     on(softmaxRole, [&] { weigh(work); });
-    on(queryRole, [&] { when(isStaged(work), [&] { store(work); }); });
+    if (config.stagedOutput)
+    on(storeRole, [&] { when(isStaged(work), [&] { store(work); }); });
   }
 
 private:
@@ -143,6 +167,11 @@ private:
     return config.keyDim / config.keyChunk().columns;
   }
   int64_t outputTiles() const { return config.valueDim / config.outputColumns; }
+  int64_t foldColumns() const { return config.outputColumns / config.folds(); }
+
+  Tmem weightsOver(const Slot &s) const {
+    return scores[s].view(config.keys, problem.operand);
+  }
 
   /// The tensor cores' order: each step's scores go before the last's output.
   static void lookAhead(const Work &work, function_ref<void(Expr)> onScores,
@@ -187,7 +216,7 @@ private:
 
   void loadQueries(const Work &work) const {
     Slot q = queryRing.acquire();
-    tmaLoad(work.box(problem.query, ctaRank() * kRows, kRows, 0, config.keyDim),
+    tmaLoad(work.box(problem.query, ctaRank() * config.rows, config.rows, 0, config.keyDim),
             queries[q], q);
     q.commit();
   }
@@ -195,6 +224,8 @@ private:
   void multiply(const Work &work) const {
     Slot q = queryRing.wait();
     SmallVector<Slot> kept;
+    // The slots of the last two steps' scores.
+    Var earlier, latest;
     auto startScores = [&](const Expr &) {
       const Chunk &key = config.keyChunk();
       Slot s = scoreRing.acquire();
@@ -208,13 +239,19 @@ private:
           k.release(Signaller::MMA);
       }
       s.commit(Signaller::MMA);
+      if (!config.isFolded()) {
+        earlier = latest.exists() ? Expr(latest) : s.value;
+        latest = s.value;
+      }
     };
     auto startOutput = [&](const Expr &step) {
       const Chunk &value = config.valueChunk();
       Slot p = weightRing.wait();
       forEachValueChunk([&](int64_t first, int64_t tile) {
         Slot v = config.valueInKey ? kept.front() : kv.wait();
-        mma(outputs[tile], weights[p].columns(first, value.keys),
+        mma(outputs[tile],
+            config.isFolded() ? Factor(weights[p].columns(first, value.keys))
+                              : Factor(weightsOver(Slot{earlier}).columns(first, value.keys)),
             config.valueInKey ? kv.stage(v).columns(tile * config.outputColumns,
                                                     config.outputColumns)
                               : kv.operand(v, value),
@@ -236,7 +273,7 @@ private:
       });
       freeQueries();
     } else {
-      lookAhead(work, startScores, freeQueries, startOutput);
+      lookAhead(work, startScores, [&] { freeQueries(); if (!config.isFolded()) earlier = latest; }, startOutput);
     }
     outputReady.acquire().commit(Signaller::MMA);
   }
@@ -245,7 +282,7 @@ private:
   Expr exchange(Reduction kind, const Expr &own) const {
     auto line = [&](int64_t row) {
       return correction.rows(row, 2).view(
-          rowMajor(1, 2 * kRows, builder().getF32Type()));
+          rowMajor(1, kLanes, builder().getF32Type()));
     };
     line(0).store(own);
     line(2).store(own);
@@ -256,42 +293,48 @@ private:
   }
 
   Tmem unfolded(Tmem tile) const {
-    return tile.view(tile.type().getColumns() / 2, builder().getF32Type());
+    return tile.view(tile.type().getColumns() / config.folds(), builder().getF32Type());
   }
 
   void weigh(const Work &work) const {
     Expr lane = iota(
-        tileType(Distribution::Rows, 2 * kRows, 0, builder().getI32Type()), 0);
-    Expr half = lane / kRows;
-    Rows rows{work, ctaRank() * kRows + lane % kRows};
-    Softmax softmax(
-        rows, /*polynomial=*/0,
-        [&](Reduction kind, const Expr &own) { return exchange(kind, own); });
+        tileType(Distribution::Rows, kLanes, 0, builder().getI32Type()), 0);
+    Expr fold = config.isFolded() ? lane / config.rows : 0;
+    Rows rows{work, ctaRank() * config.rows + lane % config.rows};
+    Softmax::Exchange withPartner;
+    if (config.isFolded())
+      withPartner = [&](Reduction kind, const Expr &own) { return exchange(kind, own); };
+    Softmax softmax(rows, config.polynomial, withPartner);
 
-    int64_t halfKeys = config.keys / 2;
+    int64_t ownKeys = config.keys / config.folds();
     auto step = [&](const Expr &number, bool masked) {
       Slot s = scoreRing.wait();
       Expr products = unfolded(scores[s]).load();
-      s.release();
+      if (config.isFolded())
+        s.release();
       products =
-          softmax.score(products, work.key(number) + half * halfKeys, masked);
+          softmax.score(products, work.key(number) + fold * ownKeys, masked);
       Softmax::Correction correct{{}, false};
       if (number.is(0))
         softmax.start(products);
       else
         correct = softmax.follow(products);
       Expr weight = softmax.weigh(products);
-      // The weights are free once the last step's output is complete.
+      if (!config.isFolded())
+        weightsOver(s).store(weight);
+      // This waits until the last step's output is complete.
       Slot p = weightRing.acquire();
-      weights[p]
-          .view(swizzled(2 * kRows, halfKeys, problem.operand))
-          .store(weight);
+      if (config.isFolded())
+        weights[p].view(swizzled(kLanes, ownKeys, problem.operand)).store(weight);
       softmax.count(weight);
       when(correct.needed, [&] {
         for (int64_t tile = 0; tile < outputTiles(); ++tile)
           rescale(unfolded(outputs[tile]), correct.factor);
       });
-      proxyFence();
+      if (config.isFolded())
+        proxyFence();
+      else
+        tmemWait();
       p.commit();
     };
     when(work.steps > 0, [&] {
@@ -306,10 +349,10 @@ private:
         [&] {
           forEachRun(kRun, [&](Tmem run, const Expr &column) {
             writeOutput(rows, readOutput(work, run, normaliser),
-                        column + half * (config.outputColumns / 2));
+                        column + fold * foldColumns());
           });
         });
-    writeLse(rows, lse, half == 0);
+    writeLse(rows, lse, fold == 0);
   }
 
   /// A tile that was cut goes to the workspace instead.
@@ -318,12 +361,12 @@ private:
                                              : config.stagedOutput;
   }
 
-  /// `column` is where the run's first 64 lanes belong. The others are half
-  /// of `outputColumns` further on.
+  /// `column` is where the run's first fold belongs. A second one is
+  /// `foldColumns` further on.
   void forEachRun(int64_t columns,
                   function_ref<void(Tmem, const Expr &column)> visit) const {
     for (int64_t tile = 0; tile < outputTiles(); ++tile)
-      loop(0, config.outputColumns / 2, columns, [&](const Expr &first) {
+      loop(0, foldColumns(), columns, [&](const Expr &first) {
         visit(unfolded(outputs[tile]).columns(first, columns),
               tile * config.outputColumns + first);
       });
@@ -341,11 +384,11 @@ private:
   void store(const Work &work) const {
     forEachRun(config.outgoingColumns, [&](Tmem, const Expr &column) {
       Slot slot = outgoingRing.wait();
-      for (int64_t half : {0, 1})
-        tmaStore(work.box(problem.output, ctaRank() * kRows, kRows,
-                          column + half * (config.outputColumns / 2),
+      for (int64_t fold = 0; fold < config.folds(); ++fold)
+        tmaStore(work.box(problem.output, ctaRank() * config.rows, config.rows,
+                          column + fold * foldColumns(),
                           config.outgoingColumns),
-                 outgoing[slot].rows(half * kRows, kRows));
+                 outgoing[slot].rows(fold * config.rows, config.rows));
       tmaWait();
       slot.release();
     });
@@ -358,19 +401,19 @@ private:
   Smem correction, outgoing;
   Tmem scores, outputs;
   Pipeline queryRing, scoreRing, weightRing, outputReady, outgoingRing;
-  Role softmaxRole, mmaRole, loadRole, queryRole, convertRole;
+  Role softmaxRole, mmaRole, loadRole, queryRole, storeRole, convertRole;
 };
 } // namespace
 
-Schedule scheduleFoldedSm100(const Problem &problem, const Tuning &tuning) {
+Schedule scheduleWideSm100(const Problem &problem, const Tuning &tuning) {
   Config config(problem, tuning);
-  Tiling tiling(problem, tuning, config.ctas, kRows, config.keys);
+  Tiling tiling(problem, tuning, config.ctas, config.rows, config.keys);
   config.ring.eviction = getEviction(tiling, tuning);
   // TMA would store the rows of heads that belong to another group.
   config.stagedOutput =
       !tiling.overhangs &&
       tuning.get("staged_output",
-                 problem.group >= kRows || tuning.phase == Phase::Prefill);
+                 problem.group >= config.rows || tuning.phase == Phase::Prefill);
   return {tiling, config.isPair(),
           [&problem, config](const Scheduler &scheduler) {
             Kernel kernel(problem, config);
