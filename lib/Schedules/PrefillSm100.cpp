@@ -68,9 +68,7 @@ Config::Config(const Problem &problem, const Tuning &tuning)
     registers = stagedOutput ? Registers{184, 80, 64} : Registers{184, 88, 56};
   ring.deepen(problem, kTileBytes - bytes(problem), 8);
   ring.stages = tuning.get("key_stages", ring.stages);
-  // SM103's special-function units are twice as fast.
-  polynomial =
-      tuning.get("polynomial", problem.target == Target::SM103 ? 0 : 16);
+  polynomial = choosePolynomial(problem, tuning);
 }
 
 class Kernel {

@@ -29,6 +29,16 @@ Schedule schedulePrefillSm100(const Problem &problem, const Tuning &tuning);
 /// Everything else: 64 rows in a CTA, folded over all of TMEM's lanes.
 Schedule scheduleWideSm100(const Problem &problem, const Tuning &tuning);
 
+/// How many of 128 exponentials SM100 computes by polynomial. Short products
+/// leave them more exposed, and SM103's own are twice as fast.
+inline int64_t choosePolynomial(const Problem &problem, const Tuning &tuning) {
+  bool light =
+      (problem.keyDim + problem.valueDim) * problem.operandBytes <= 256;
+  return tuning.get("polynomial", problem.target == Target::SM103 ? 0
+                                  : light                         ? 32
+                                                                  : 16);
+}
+
 /// Decoding reads each key once, so it should not push anything out of L2.
 inline Eviction getEviction(const Tiling &tiling, const Tuning &tuning) {
   bool once = tuning.phase == Phase::Decode && tiling.headTiles == 1;

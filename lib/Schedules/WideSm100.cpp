@@ -67,8 +67,7 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   bool plain = !problem.score && !problem.mask && !problem.widensCache();
   rows = plain && isPair() && std::max(keyDim, valueDim) <= 256 ? kLanes
                                                                 : kLanes / 2;
-  polynomial = tuning.get("polynomial",
-                          isFolded() || problem.target == Target::SM103 ? 0 : 16);
+  polynomial = isFolded() ? 0 : choosePolynomial(problem, tuning);
   outputColumns = std::min<int64_t>(valueDim, 256);
   outgoingColumns =
       outputColumns >= 128 && keyDim * problem.operandBytes >= 256 ? 64 : kRun;
@@ -104,18 +103,24 @@ public:
                        inSlabsOf(config.keyChunk().columns, config.rows,
                                  config.keyDim, problem.operand),
                        1)),
-        weights(config.isFolded() ? region(
-            "p",
-            inSlabsOf(config.keys / 2, config.rows, config.keys, problem.operand),
-            1) : Smem()),
+        weights(config.isFolded()
+                    ? region("p",
+                             inSlabsOf(config.keys / 2, config.rows,
+                                       config.keys, problem.operand),
+                             1)
+                    : Smem()),
         kv("kv", problem, config.ring),
-        correction(config.isFolded() ?
-            region("correction", rowMajor(4, config.rows, builder().getF32Type())) : Smem()),
+        correction(config.isFolded()
+                       ? region("correction", rowMajor(4, config.rows,
+                                                       builder().getF32Type()))
+                       : Smem()),
         scores(tmemTile("s", 2, config.rows, config.keys)),
-        outputs(tmemTile("o", config.valueDim / config.outputColumns, config.rows,
-                         config.outputColumns)),
+        outputs(tmemTile("o", config.valueDim / config.outputColumns,
+                         config.rows, config.outputColumns)),
         queryRing("q_ring", {.scope = config.scope()}),
-        scoreRing("s_ring", {.stages = 2, .oneWay = !config.isFolded(), .scope = config.scope()}),
+        scoreRing("s_ring", {.stages = 2,
+                             .oneWay = !config.isFolded(),
+                             .scope = config.scope()}),
         weightRing("p_ring", {.scope = config.scope()}),
         outputReady("o_ready", {.oneWay = true, .scope = config.scope()}),
         softmaxRole("softmax", {.warps = kWarpgroupWarps}),
@@ -159,7 +164,7 @@ public:
     ifAnySteps(mmaRole, [&] { multiply(work); });
     on(softmaxRole, [&] { weigh(work); });
     if (config.stagedOutput)
-    on(storeRole, [&] { when(isStaged(work), [&] { store(work); }); });
+      on(storeRole, [&] { when(isStaged(work), [&] { store(work); }); });
   }
 
 private:
@@ -216,7 +221,8 @@ private:
 
   void loadQueries(const Work &work) const {
     Slot q = queryRing.acquire();
-    tmaLoad(work.box(problem.query, ctaRank() * config.rows, config.rows, 0, config.keyDim),
+    tmaLoad(work.box(problem.query, ctaRank() * config.rows, config.rows, 0,
+                     config.keyDim),
             queries[q], q);
     q.commit();
   }
@@ -250,8 +256,9 @@ private:
       forEachValueChunk([&](int64_t first, int64_t tile) {
         Slot v = config.valueInKey ? kept.front() : kv.wait();
         mma(outputs[tile],
-            config.isFolded() ? Factor(weights[p].columns(first, value.keys))
-                              : Factor(weightsOver(Slot{earlier}).columns(first, value.keys)),
+            config.isFolded()
+                ? Factor(weights[p].columns(first, value.keys))
+                : Factor(weightsOver(Slot{earlier}).columns(first, value.keys)),
             config.valueInKey ? kv.stage(v).columns(tile * config.outputColumns,
                                                     config.outputColumns)
                               : kv.operand(v, value),
@@ -273,7 +280,14 @@ private:
       });
       freeQueries();
     } else {
-      lookAhead(work, startScores, [&] { freeQueries(); if (!config.isFolded()) earlier = latest; }, startOutput);
+      lookAhead(
+          work, startScores,
+          [&] {
+            freeQueries();
+            if (!config.isFolded())
+              earlier = latest;
+          },
+          startOutput);
     }
     outputReady.acquire().commit(Signaller::MMA);
   }
@@ -293,7 +307,8 @@ private:
   }
 
   Tmem unfolded(Tmem tile) const {
-    return tile.view(tile.type().getColumns() / config.folds(), builder().getF32Type());
+    return tile.view(tile.type().getColumns() / config.folds(),
+                     builder().getF32Type());
   }
 
   void weigh(const Work &work) const {
@@ -303,7 +318,9 @@ private:
     Rows rows{work, ctaRank() * config.rows + lane % config.rows};
     Softmax::Exchange withPartner;
     if (config.isFolded())
-      withPartner = [&](Reduction kind, const Expr &own) { return exchange(kind, own); };
+      withPartner = [&](Reduction kind, const Expr &own) {
+        return exchange(kind, own);
+      };
     Softmax softmax(rows, config.polynomial, withPartner);
 
     int64_t ownKeys = config.keys / config.folds();
@@ -325,7 +342,9 @@ private:
       // This waits until the last step's output is complete.
       Slot p = weightRing.acquire();
       if (config.isFolded())
-        weights[p].view(swizzled(kLanes, ownKeys, problem.operand)).store(weight);
+        weights[p]
+            .view(swizzled(kLanes, ownKeys, problem.operand))
+            .store(weight);
       softmax.count(weight);
       when(correct.needed, [&] {
         for (int64_t tile = 0; tile < outputTiles(); ++tile)
@@ -412,8 +431,8 @@ Schedule scheduleWideSm100(const Problem &problem, const Tuning &tuning) {
   // TMA would store the rows of heads that belong to another group.
   config.stagedOutput =
       !tiling.overhangs &&
-      tuning.get("staged_output",
-                 problem.group >= config.rows || tuning.phase == Phase::Prefill);
+      tuning.get("staged_output", problem.group >= config.rows ||
+                                      tuning.phase == Phase::Prefill);
   return {tiling, config.isPair(),
           [&problem, config](const Scheduler &scheduler) {
             Kernel kernel(problem, config);

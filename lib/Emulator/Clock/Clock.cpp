@@ -229,12 +229,17 @@ double Clock::bookWork(const Step &step, const Cost &cost, double start) {
     groups.commit(Tick(drained));
     return start;
   case Timing::WaitForGroups:
-  case Timing::WaitForQueue:
+  case Timing::WaitForQueue: {
+    double arithmetic = time.arithmetic;
     stall(step.warp,
           cost.timing == Timing::WaitForQueue ? drained
                                               : groups.retire(step.traced[0]),
           step.instruction.opcode.split(".sync").first.str());
+    // The assembler makes each use wait for its own load instead.
+    if (cost.queue == Queue::TensorLoad)
+      time.arithmetic = arithmetic;
     return start;
+  }
   case Timing::Branch:
   case Timing::Wait:
     time.ordered = time.arithmetic =

@@ -42,7 +42,9 @@ def forward(name, length=768, heads=2):
     shape = (1, length, heads, size)
 
     def run(emulate):
-        (kernel,) = toolchain.run_python("fa4", "fa4_compile.py", [dict(shape=shape, options=options)])
+        (kernel,) = toolchain.run_python(
+            "fa4", "fa4_compile.py", [dict(shape=shape, options=options)]
+        )
         q, k, v = (numerics.normal(seed, shape, np.float16) for seed in range(3))
         k[0, 100] *= 4  # A late peak in some rows, so that the kernel rescales.
         out = numerics.unwritten(shape)
