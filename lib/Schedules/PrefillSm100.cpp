@@ -199,8 +199,7 @@ private:
     v.release(Signaller::MMA);
   }
 
-  void publish(const Expr &factor) const {
-    Slot slot = factorRing.acquire(instance());
+  void publish(const Slot &slot, const Expr &factor) const {
     factors[slot].store(factor);
     slot.commit();
   }
@@ -216,24 +215,32 @@ private:
     Rows rows = rowsOf(work, instance());
     Softmax softmax(rows, config.polynomial);
     auto step = [&](const Expr &number, bool masked) {
+      // Even a wait that passes takes time, so it goes before the scores come.
+      Slot factorSlot = number.is(0) ? Slot() : factorRing.acquire(instance());
       scoresReady.wait(instance());
       Expr s =
           softmax.score(scores[instance()].load(), work.key(number), masked);
       if (number.is(0))
         softmax.start(s);
       else
-        publish(softmax.follow(s).factor);
+        publish(factorSlot, softmax.follow(s).factor);
       SmallVector<Expr> runs;
       Slot p = weightsReady.acquire(instance());
-      for (int64_t first = 0; first < config.keys; first += kRun) {
-        if (first == config.earlyKeys) {
-          tmemWait();
-          p.commit();
-          p = weightsReady.acquire(instance());
-        }
-        runs.push_back(softmax.weigh(s, first, kRun));
-        weights(instance()).columns(first, kRun).store(runs.back());
-      }
+      auto store = [&](int64_t first, const Expr &run) {
+        runs.push_back(run);
+        weights(instance()).columns(first, kRun).store(run);
+      };
+      int64_t early = config.earlyKeys;
+      for (int64_t first = 0; first < early; first += kRun)
+        store(first, softmax.weigh(s, first, kRun));
+      // These fill the time that the last store takes.
+      constexpr int64_t kLead = 8;
+      Expr lead = softmax.weigh(s, early, kLead);
+      tmemWait();
+      p.commit();
+      p = weightsReady.acquire(instance());
+      store(early,
+            concat({lead, softmax.weigh(s, early + kLead, kRun - kLead)}));
       tmemWait();
       p.commit();
       softmax.count(concat(runs));
@@ -243,7 +250,7 @@ private:
       work.forLaterSteps(step);
     });
     auto [normaliser, lse] = softmax.finish();
-    publish(normaliser);
+    publish(factorRing.acquire(instance()), normaliser);
     writeLse(rows, lse);
   }
 
