@@ -54,6 +54,7 @@ SUBJECTS = {
     "attention_sm100": example("attention_sm100", attend),
     "prefill_sm90": schedule("sm_90a", "prefill", 128),
     "prefill_sm100": schedule("sm_100a", "prefill", 128),
+    "unfolded_sm100": schedule("sm_100a", "prefill", 256),
     "wide_sm90": schedule("sm_90a", "prefill", 512),
     "wide_sm100": schedule("sm_100a", "prefill", 512),
     "decode_sm90": schedule("sm_90a", "decode", 128),

@@ -19,6 +19,7 @@ LENGTHS = [900, 1500, 40, 900, 1500]
 
 PROBLEMS = {
     "prefill": lambda: peaked(inputs.dense(520, 640, hq=3, causal=True)),
+    "unfolded": lambda: peaked(inputs.dense(390, 520, hq=2, hkv=1, d=256, causal=True)),
     "wide": lambda: peaked(inputs.dense(260, 520, hq=2, hkv=1, d=512, causal=True)),
     "decode": lambda: peaked(inputs.padded(1, LENGTHS, max(LENGTHS), hq=4, hkv=1)),
     "mla": lambda: inputs.latent(inputs.paged(1, [260, 700, 65, 260], 64, hq=128, hkv=1, d=576)),
