@@ -17,6 +17,9 @@ from ._executable import ARGUMENT_WORDS, Arguments, Emulator, Executable, pack
 from ._problem import Options, Problem
 
 _MAX_PLANS = 1024
+# fp8 products round the weights to 4 bits. A row of this few values can cancel to less than ten
+# times that error, and has little to gain from them.
+_MOST_VALUES_TO_WIDEN = 16
 _K, _V, _OUT = map(_problem.INPUTS.index, ("k", "v", "out"))
 
 
@@ -50,6 +53,11 @@ def run(inputs: Sequence[Any], options: Options, want_lse: bool = True) -> tuple
         key = plan = None
     if plan is None:
         problem = _problem.check(inputs, options)
+        q = problem.arrays["q"]
+        if q.dtype == _problem.FP8 and problem.out_shape[-1] <= _MOST_VALUES_TO_WIDEN:
+            wide = _arrays.empty(inputs[0], q.shape, "bfloat16")
+            wide[...] = inputs[0]
+            return run([wide, *inputs[1:]], options, want_lse)
         named = dict(zip(_problem.input_names(len(inputs)), inputs, strict=True))
         if problem.device == HOST:
             _lengths.check(problem, named)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from ml_dtypes import float8_e4m3fn as e4m3
 
 import attn_mlir
 from attn_mlir import _lengths
@@ -35,6 +36,12 @@ def test_scaled_scores_up_to_a_million(sq, shape, where):
     scale = 2.0 ** np.floor(np.log2(2**20 / largest))
     for sign in (1, -1):
         judge.check(args | dict(scale=sign * scale), where)
+
+
+@pytest.mark.parametrize(("d", "dv"), [(8, 8), (64, 8), (16, 16)])
+def test_short_fp8_rows_that_cancel(d, dv, where):
+    # With weights in fp8, about one row of 8 values in 4000 would be off by over a tenth.
+    judge.check(inputs.dense(512, 64, hq=64, d=d, dv=dv, dtype=e4m3, scale=0.5 * d**-0.5), where)
 
 
 @each_family

@@ -32,6 +32,7 @@ def AttentionOp : Attn_Op<"attention", [
 
     Head counts, head sizes and the page size are static. Everything else may
     be dynamic. A row that sees no key gives 0, and an `lse` of minus infinity.
+    The weights are rounded to the type of `query` before they multiply `value`.
 
     The diagonal joins the last query to the last key, or with `top_left` the
     first to the first. `causal` hides keys to its right; `window_left` and
