@@ -26,6 +26,13 @@ void registerPassesAndPipeline();
 std::unique_ptr<llvm::MemoryBuffer> readInput(MLIRContext *context,
                                               StringRef path);
 
+/// Prints the first syntax error of a text, and ends the process with status 1.
+/// MLIR's parser can touch freed memory while it unwinds from such an error, if
+/// one region has used a value that a later one defines.
+void exitOnSyntaxError(const DialectRegistry &registry,
+                       llvm::MemoryBufferRef input,
+                       bool allowUnregisteredDialects = false);
+
 } // namespace mlir::attn
 
 #endif // ATTN_PIPELINE_H

@@ -1,10 +1,12 @@
 //===- Input.cpp - Read input, and refuse what is absurd ------------------===//
 
 #include "attn/Pipeline.h"
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Signals.h"
+#include "llvm/Support/SourceMgr.h"
 
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -178,4 +180,33 @@ std::unique_ptr<llvm::MemoryBuffer> attn::readInput(MLIRContext *context,
     input = llvm::MemoryBuffer::getMemBufferCopy(text,
                                                  input->getBufferIdentifier());
   return succeeded(checkLimits(context, *input)) ? std::move(input) : nullptr;
+}
+
+namespace {
+struct ExitingHandler : SourceMgrDiagnosticHandler {
+  ExitingHandler(llvm::SourceMgr &sources, MLIRContext *context)
+      : SourceMgrDiagnosticHandler(sources, context) {
+    setHandler([this](Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+        return;
+      emitDiagnostic(diagnostic);
+      _exit(1);
+    });
+  }
+};
+} // namespace
+
+void attn::exitOnSyntaxError(const DialectRegistry &registry,
+                             llvm::MemoryBufferRef input,
+                             bool allowUnregisteredDialects) {
+  if (isBytecode(input))
+    return;
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects(allowUnregisteredDialects);
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input), SMLoc());
+  ExitingHandler handler(sources, &context);
+  Block block;
+  (void)parseAsmSourceFile(sources, &block,
+                           ParserConfig(&context, /*verifyAfterParse=*/false));
 }

@@ -288,6 +288,7 @@ LogicalResult Compilation::run(llvm::SourceMgr &sources) {
       readInput(&context, options.input);
   if (!input)
     return failure();
+  exitOnSyntaxError(context.getDialectRegistry(), *input);
   sources.AddNewSourceBuffer(std::move(input), SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   ScopedDiagnosticHandler recorder(&context, [&](Diagnostic &diagnostic) {

@@ -34,6 +34,10 @@ int main(int argc, char **argv) {
       attn::readInput(&context, inputPath);
   if (!input)
     return 1;
+  if (config.inputSplitMarker().empty() && !config.shouldVerifyDiagnostics() &&
+      config.getIrdlFile().empty())
+    attn::exitOnSyntaxError(registry, *input,
+                            config.shouldAllowUnregisteredDialects());
   std::string error;
   std::unique_ptr<llvm::ToolOutputFile> output =
       openOutputFile(outputPath, &error);
