@@ -30,12 +30,13 @@ Schedule schedulePrefillSm100(const Problem &problem, const Tuning &tuning);
 Schedule scheduleWideSm100(const Problem &problem, const Tuning &tuning);
 
 /// How many of 128 exponentials SM100 computes by polynomial. Short products
-/// leave them more exposed, and SM103's own are twice as fast.
+/// leave them more exposed, though more than 24 would spill. SM103's own are
+/// twice as fast.
 inline int64_t choosePolynomial(const Problem &problem, const Tuning &tuning) {
   bool light =
       (problem.keyDim + problem.valueDim) * problem.operandBytes <= 256;
   return tuning.get("polynomial", problem.target == Target::SM103 ? 0
-                                  : light                         ? 32
+                                  : light                         ? 24
                                                                   : 16);
 }
 
