@@ -68,6 +68,8 @@ public:
   int64_t getLength() const {
     return steps.empty() ? 0 : *llvm::max_element(steps);
   }
+  /// Each loop that took a step, with the magnitude of its actor's steps since.
+  SmallVector<int> getSequels() const;
   /// Adds the trip counts and arguments to a finding.
   void describe(ProtocolFinding &finding) const;
 
@@ -95,6 +97,26 @@ private:
   std::vector<int> derived;
   std::vector<int64_t> steps;
   llvm::MapVector<Operation *, Trips> loops;
+  /// By the atom of a trip count: who first entered its loop, and when.
+  llvm::MapVector<int, std::pair<int, int64_t>> firstEntries;
+};
+
+/// Clean runs, filed under the traits that they had.
+class Corpus {
+public:
+  bool empty() const { return entries.empty(); }
+  void add(int trait, std::shared_ptr<const Inputs> inputs) {
+    entries[trait] = {entries[trait].runs + 1, std::move(inputs)};
+  }
+  /// A run with a rare trait is the likeliest to lead somewhere new.
+  const Inputs &pickRare(Sampler &sampler) const;
+
+private:
+  struct Entry {
+    int runs = 0;
+    std::shared_ptr<const Inputs> latest;
+  };
+  llvm::MapVector<int, Entry> entries;
 };
 
 class Refuter {
@@ -114,8 +136,9 @@ private:
   Program &program;
   Sampler sampler;
   Refutation result;
-  /// For each trait of clean runs, how many had it, and the last one's inputs.
-  llvm::MapVector<int, std::pair<int, std::shared_ptr<const Inputs>>> traits;
+  /// A fault in a rare loop may show only a lap of a ring later, so runs are
+  /// kept both for their values and for how long they went on after each loop.
+  Corpus byValue, bySequel;
   Inputs witness;
   int64_t witnessLength = 0;
 };
@@ -227,10 +250,20 @@ bool ConcreteIntegers::enterLoop(int actor, const Instruction &loop) {
   Trips &known = loops.insert({loop.source.op, {actor}}).first->second;
   if (known.actor == actor)
     known.counts.push_back(trips);
+  if (trips > 0)
+    firstEntries.insert({loop.value.atom, {actor, steps[actor]}});
 
   steps[actor] += trips;
   isAbandoned = steps[actor] > mostSteps;
   return !isAbandoned;
+}
+
+SmallVector<int> ConcreteIntegers::getSequels() const {
+  SmallVector<int> sequels;
+  for (const auto &[atom, entry] : firstEntries)
+    sequels.push_back(atom * kMagnitudes +
+                      getMagnitude(steps[entry.first] - entry.second));
+  return sequels;
 }
 
 void ConcreteIntegers::describe(ProtocolFinding &finding) const {
@@ -260,6 +293,17 @@ void ConcreteIntegers::describe(ProtocolFinding &finding) const {
              llvm::join(llvm::make_second_range(arguments), ", ")});
 }
 
+const Inputs &Corpus::pickRare(Sampler &sampler) const {
+  auto pick = [&] {
+    return &(entries.begin() + sampler.below(entries.size()))->second;
+  };
+  const Entry *rarest = pick();
+  for (int tries = 0; tries < 8; ++tries)
+    if (const Entry *other = pick(); other->runs < rarest->runs)
+      rarest = other;
+  return *rarest->latest;
+}
+
 /// Whether a run has its cluster outside the grid, which cannot be.
 static bool isOutsideGrid(const Program &program, const Inputs &inputs) {
   for (auto &[idKey, id] : inputs)
@@ -284,7 +328,9 @@ bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
   if (outcome == Machine::Outcome::Finished) {
     auto inputs = std::make_shared<const Inputs>(std::move(integers.used));
     for (int trait : integers.traits.set_bits())
-      traits[trait] = {traits[trait].first + 1, inputs};
+      byValue.add(trait, inputs);
+    for (int sequel : integers.getSequels())
+      bySequel.add(sequel, inputs);
     ++result.cleanRuns;
     result.longestRun = std::max(result.longestRun, integers.getLength());
   }
@@ -298,17 +344,10 @@ bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
 }
 
 Inputs Refuter::chooseStart() {
-  if (traits.empty() || sampler.below(4) == 0)
+  const Corpus &corpus = sampler.below(2) ? byValue : bySequel;
+  if (corpus.empty() || sampler.below(4) == 0)
     return {};
-  // A run with a rare trait is the likeliest to lead somewhere new.
-  auto pick = [&] {
-    return &(traits.begin() + sampler.below(traits.size()))->second;
-  };
-  auto *rarest = pick();
-  for (int tries = 0; tries < 8; ++tries)
-    if (auto *other = pick(); other->first < rarest->first)
-      rarest = other;
-  Inputs inputs = *rarest->second;
+  Inputs inputs = corpus.pickRare(sampler);
   for (int64_t count = 1 + sampler.below(3); count > 0 && !inputs.empty();
        --count) {
     auto entry = std::next(inputs.begin(), sampler.below(inputs.size()));
