@@ -38,6 +38,11 @@ struct Config {
   bool isPair() const { return ctas == 2; }
   int64_t folds() const { return kLanes / rows; }
   bool isFolded() const { return rows < kLanes; }
+  /// Looking ahead would hold both of two large tiles, and leave none loading.
+  bool looksAhead() const { return !valueInKey; }
+  /// Otherwise the next scores wait for weights, which shows that these are
+  /// read.
+  bool releasesScores() const { return isFolded() && looksAhead(); }
   Scope scope() const { return isPair() ? Scope::Pair : Scope::CTA; }
   const Chunk &keyChunk() const { return ring.chunks.front(); }
   const Chunk &valueChunk() const { return ring.chunks.back(); }
@@ -119,7 +124,7 @@ public:
                          config.rows, config.outputColumns)),
         queryRing("q_ring", {.scope = config.scope()}),
         scoreRing("s_ring", {.stages = 2,
-                             .oneWay = !config.isFolded(),
+                             .oneWay = !config.releasesScores(),
                              .scope = config.scope()}),
         weightRing("p_ring", {.scope = config.scope()}),
         outputReady("o_ready", {.oneWay = true, .scope = config.scope()}),
@@ -206,7 +211,7 @@ private:
         visit(key, {work.key(step) + ctaRank() * key.keys, chunk * key.columns,
                     chunk});
     };
-    if (config.valueInKey)
+    if (!config.looksAhead())
       return loop(0, work.steps, visitKeys);
     lookAhead(
         work, visitKeys, [] {},
@@ -272,8 +277,7 @@ private:
     };
     auto freeQueries = [&] { q.release(Signaller::MMA); };
 
-    // Looking ahead would hold both of two large tiles, and leave none loading.
-    if (config.valueInKey) {
+    if (!config.looksAhead()) {
       loop(0, work.steps, [&](const Expr &step) {
         startScores(step);
         startOutput(step);
@@ -302,7 +306,9 @@ private:
     line(2).store(own);
     sync();
     Expr other = line(1).load(cast<RankedTensorType>(own.type()));
-    sync();
+    // Without looking ahead, a step starts after every warp has ended the last.
+    if (config.looksAhead() || kind != Reduction::Max)
+      sync();
     return kind == Reduction::Max ? max(own, other) : own + other;
   }
 
@@ -327,7 +333,7 @@ private:
     auto step = [&](const Expr &number, bool masked) {
       Slot s = scoreRing.wait();
       Expr products = unfolded(scores[s]).load();
-      if (config.isFolded())
+      if (config.releasesScores())
         s.release();
       products =
           softmax.score(products, work.key(number) + fold * ownKeys, masked);
