@@ -67,7 +67,8 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   if (problem.pageSize)
     registers = stagedOutput ? Registers{184, 80, 64} : Registers{184, 88, 56};
   ring.deepen(problem, kTileBytes - bytes(problem), 8);
-  ring.stages = tuning.get("key_stages", ring.stages);
+  // The MMA warp holds a tile of V and one of K at once.
+  ring.stages = std::max<int64_t>(tuning.get("key_stages", ring.stages), 2);
   polynomial = choosePolynomial(problem, tuning);
 }
 

@@ -85,8 +85,11 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
       room = valueRing.deepen(problem, room, depth);
     room = keyRing.deepen(problem, room, 2 * depth);
   }
-  keyRing.stages = tuning.get("key_stages", keyRing.stages);
-  valueRing.stages = tuning.get("value_stages", valueRing.stages);
+  // A chunk is held until the next one's product has started.
+  keyRing.stages =
+      std::max<int64_t>(tuning.get("key_stages", keyRing.stages), 2);
+  valueRing.stages = std::max<int64_t>(
+      tuning.get("value_stages", valueRing.stages), valueKeys < keys ? 2 : 1);
   keyRing.prefetch = valueRing.prefetch =
       tuning.get("prefetch", valueInKey && lateHalves);
   keyRing.scope = valueRing.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
