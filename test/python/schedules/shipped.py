@@ -15,7 +15,7 @@ TARGETS = ("sm_100a", "sm_90a")
 DYNAMIC_SHARED_BASE = 1024
 
 #: Some are split between CTAs, and some CTAs go round their rings again in a second tile.
-LENGTHS = [900, 1500, 40, 900, 1500]
+LENGTHS = [200, 2200, 40, 900, 1500]
 
 PROBLEMS = {
     "prefill": lambda: peaked(inputs.dense(520, 640, hq=3, causal=True)),

@@ -20,7 +20,10 @@ LETTERS = {
     "A": "after_thread_sync",
     "G": r"wgmma\.mma_async",
     "F": r"wgmma\.fence",
-    "T": r"cp\.async\.bulk\.tensor",
+    "c": r"\.commit_group",
+    "W": r"wgmma\.wait_group",
+    "D": r"cp\.async\.bulk\.tensor\S*\.shared::\w+\.global",
+    "T": r"cp\.async\.bulk\.tensor\S*\.global\.shared",
     "r": r"bulk\.wait_group\.read",
     "t": r"bulk\.wait_group\s",
     "o": r"(ld|st)(\.volatile)?\.shared|(ld|st)matrix",
@@ -35,11 +38,12 @@ LETTERS = {
 class Rule(NamedTuple):
     letters: str
     reason: str
-    #: Patterns for what precedes the instruction, read backwards; for what follows it; and for the
-    #: barrier that it belongs to.
+    #: Patterns for what precedes the instruction, read backwards; for what follows it; for the
+    #: barrier that it belongs to; and for the problem and target.
     before: str = ""
     after: str = ""
     barrier: str = ""
+    subject: str = ""
 
 
 NO_TENSOR = "A tcgen05 fence at a barrier that hands over no tensor memory"
@@ -59,12 +63,18 @@ RULES = [
     # A warp's own store is ordered after its load.
     Rule("l", COVERED, after=r"[^ab]*[lS]"),
     Rule("l", COVERED, after=r"[^a]*a[^a]*a[^a]*l", barrier="out_ring_full"),
+    # The next step's scores go to the other stage, so its wait comes in time.
+    Rule("l", COVERED, before="LAw", after="oo", subject="mla sm_100a"),
     Rule("s", COVERED, before=r"[^S]*(s|$)"),
     Rule("s", COVERED, after=r"[^ab]*s"),
-    Rule("F", COVERED, before="w*G+w*F"),
-    Rule("F", FRESH, after="w*G+w*F"),
+    Rule("c", COVERED, after=r"[^Wrt]*c"),
+    Rule("F", COVERED, before="[cWw]*G+w*F"),
+    # The chunks of K add to one accumulator.
+    Rule("F", COVERED, before="w+ayWcG", subject="wide sm_90a"),
+    Rule("F", FRESH, after="w*G+[cWw]*F"),
     # The read after the first barrier is of the tensor memory's address, which nobody overwrites.
     Rule("y", NO_ACCESS, before=r"[^o]*([yb]|oAb|$)"),
+    Rule("y", NO_ACCESS, before="WcG", barrier="[kv]_ring_empty"),
     # The next factor needs the next scores, which follow the product that waited for this factor.
     Rule("wy", IMPLIED, barrier="factor_ring_empty"),
     # One commit frees both tiles of Q, and the slot for the next K is freed after the first.
@@ -73,15 +83,27 @@ RULES = [
     Rule("wlBy", IMPLIED, barrier="s_ring_empty"),
     # A tile's first weights follow the wait for the last tile's output.
     Rule("w", IMPLIED, before=r"[^a]*a[^a]*(lL[^a]*w[^a]*w|$)", barrier="p_ring_empty"),
-    Rule("t", ENDS, before=r"[^T]*(r|$)", after=r"[^Tow]*$"),
-    Rule("w", ENDS, after=r"[^LSMGToa]*$"),
+    Rule("w", IMPLIED, before=r"SSlL+Aw+(ayB|Abb)(?!s)", barrier="p_ring", subject="unfolded"),
+    # The output has a slot for each of its runs, in Q's memory. The next tile's Q is loaded after
+    # the last store, and nothing of that tile starts before it.
+    Rule("w", IMPLIED, barrier="out_ring_empty", subject="(wide|mla) sm_100a"),
+    Rule("cr", IMPLIED, after=r"[^D]*r", barrier="out_ring_empty", subject="(wide|mla) sm_100a"),
+    Rule("b", IMPLIED, before="BoAb", after="Aw+ALL", subject="wide sm_100a"),
+    # These scores were started after the last output's product, and have had their fence.
+    Rule("wA", IMPLIED, barrier="p_ring_empty", subject="mla sm_100a"),
+    # The same product frees every chunk of a stage.
+    Rule("w", IMPLIED, before="w*ayD+w", barrier="kv_ring_empty", subject="mla sm_100a"),
+    # The weights that the output's warps wait for were made from these keys.
+    Rule("w", IMPLIED, after=r"[^G]*ooF", barrier="k_ring_full", subject="mla sm_90a"),
+    Rule("t", ENDS, before=r"[^T]*(r|$)", after=r"[^DTow]*$"),
+    Rule("w", ENDS, after=r"[^LSMGDToa]*$"),
     Rule("i", ENDS),
 ]
 
 
 class Explainer:
-    def __init__(self, run):
-        self.run = run
+    def __init__(self, run, subject):
+        self.run, self.subject = run, subject
         letters = np.zeros(len(run.events), "S1")
         for letter, pattern in LETTERS.items():
             letters[run.matches(pattern)] = letter
@@ -106,7 +128,7 @@ class Explainer:
 
     def reason(self, line):
         """The commonest reason among the executions of `line`, or None if one has none."""
-        reasons = Counter(explain(*context) for context in self.contexts(line))
+        reasons = Counter(explain(*context, self.subject) for context in self.contexts(line))
         return None if not reasons or None in reasons else reasons.most_common(1)[0][0]
 
 

@@ -21,7 +21,7 @@ QUICK = ("decode", "sm_90a")
 def test_every_survivor_is_needless(name, target):
     args = shipped.build(name)
     run = shipped.Run(args, target)
-    explainer = Explainer(run)
+    explainer = Explainer(run, f"{name} {target}")
     outcomes, unexplained = Counter(), []
     for mutant in mutation.mutants(run):
         caught = mutation.is_caught(mutant, args, target)
