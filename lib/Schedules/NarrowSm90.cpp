@@ -68,7 +68,7 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   // whose keys and values fit twice in shared memory.
   int64_t tileRegisters = consumers == 3              ? 128
                           : problem.score             ? 144
-                          : problem.mask              ? 160
+                          : problem.mask              ? (decodes ? 144 : 160)
                           : plain && !problem.isFp8() ? 196
                                                       : 176;
   // Windows are often short, and then little of a wide step would be visible.
