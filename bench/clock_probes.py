@@ -129,8 +129,9 @@ SOFTMAX = (
     + each(64, "fma.rn.f32 %x{i}, %s{i}, 1.5, %m{row}; ex2.approx.ftz.f32 %s{i}, %x{i};")
     + each(64, "add.f32 %m{row}, %m{row}, %s{i};")
 )
-VOTE_AND_BRANCH = """{{ add.f32 %s0, %s0, %m0; setp.gt.f32 %p, %s0, 0.0; vote.sync.any.pred %p, %p, -1;
-    @!%p bra SKIP; bar.sync 1, 128; nanosleep.u32 {i}; trap; SKIP: }}"""
+VOTE_AND_BRANCH = """{{ add.f32 %s0, %s0, %m0; setp.gt.f32 %p, %s0, 0.0;
+    vote.sync.any.pred %p, %p, -1; @!%p bra SKIP;
+    bar.sync 1, 128; nanosleep.u32 {i}; trap; SKIP: }}"""
 ARRIVE = "elect.sync _|%p, -1; @%p mbarrier.arrive.shared.b64 _, [{}];".format
 
 PROBES = {
