@@ -57,9 +57,7 @@ RULES = [
     Rule("B", NO_TENSOR, before=r"[^LS]*(B|$)"),
     Rule("A", NO_TENSOR, after=r"[^LSM]*$"),
     Rule("AB", NO_TENSOR, barrier=r"bar$|(q|kv|out|factor)_"),
-    Rule("B", COVERED, after=r"[^ab]*B"),
     Rule("A", COVERED, after=r"[^LSM]*A"),
-    Rule("l", COVERED, before=r"[^L]*(l|$)"),
     # A warp's own store is ordered after its load.
     Rule("l", COVERED, after=r"[^ab]*[lS]"),
     Rule("l", COVERED, after=r"[^a]*a[^a]*a[^a]*l", barrier="out_ring_full"),
