@@ -98,8 +98,22 @@ public:
     });
   }
 
-  /// The cluster that began a tile and could not end it has its rows combined.
   void finish(const Twine &name) const override {
+    when(mayCutTiles(), [&] { launchCombine(name); });
+  }
+
+private:
+  /// On the host, which knows the shares unless lengths are on the device.
+  Expr mayCutTiles() const {
+    if (!problem.isUniform())
+      return true;
+    Expr total = measure(0, problem.batch);
+    Expr length = getShareLength(total);
+    return (length < total) & (length % getStretch(0).stride() != 0);
+  }
+
+  /// The cluster that began a tile and could not end it has its rows combined.
+  void launchCombine(const Twine &name) const {
     constexpr int64_t kWarps = 4, kMostSlices = 16;
     Expr slices = clamp(
         ceilDiv(min(problem.query.size(-3), tiling.tokens()) * tiling.pack,
@@ -133,7 +147,6 @@ public:
         });
   }
 
-private:
   Stretch getStretch(const Expr &entry) const {
     Sequence sequence = problem.sequence(entry);
     KeyRange keys(problem, tiling, sequence, 0, sequence.queries - 1);
@@ -154,13 +167,17 @@ private:
     return sumOver(firstEntry, endEntry, std::mem_fn(&Stretch::length));
   }
 
-  Share getShare() const {
-    Expr total = measure(0, problem.batch);
+  Expr getShareLength(const Expr &total) const {
     Expr length = max(ceilDiv(total, teams), leastShare);
     // Slightly uneven shares cost less than cutting every one of equal tiles.
     Expr stride = getStretch(0).stride(),
          uncut = ceilDiv(length, stride) * stride;
-    length = select(uncut - length <= length / 25, uncut, length);
+    return select(uncut - length <= length / 25, uncut, length);
+  }
+
+  Share getShare() const {
+    Expr total = measure(0, problem.batch);
+    Expr length = getShareLength(total);
     Expr begin = min(clusterId() / team * length, total);
     return {length, begin, min(begin + length, total), total};
   }
