@@ -19,6 +19,8 @@ from implementations import PEERS, Prepare, Run, ours
 from timing import measure
 from workloads import Workload, load_workloads, make_inputs
 
+from attn_mlir import _dispatch
+
 TRIAL_SECONDS = 90
 
 
@@ -33,6 +35,7 @@ def with_schedule(schedule: str, w: Workload, *inputs: torch.Tensor) -> Run:
 
     def scheduled() -> torch.Tensor:
         os.environ["ATTN_SCHEDULE"] = schedule
+        _dispatch.plans.clear()
         return run()
 
     return scheduled

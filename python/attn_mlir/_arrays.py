@@ -75,7 +75,11 @@ def is_watched(inputs: Sequence[Any]) -> bool:
         or torch.autograd.forward_ad._current_level >= 0
     ):
         return True
-    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs))
+    if torch.is_grad_enabled():
+        for x in inputs:
+            if x is not None and getattr(x, "requires_grad", False):
+                return True
+    return False
 
 
 def dtype_name(dtype: object) -> str:

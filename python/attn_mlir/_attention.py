@@ -83,14 +83,15 @@ def attention(
         *aux,
     )
     left, right = window_bounds(window)
-    options = Options(
+    # The fields of `Options`, which a cached call has no time to build.
+    options = (
         scale, causal, left, right, softcap, num_splits, max_seqlen_q, max_seqlen_k, target,
         _tape.record("score_mod", score_mod, aux), _tape.record("mask_mod", mask_mod, aux),
     )  # fmt: skip
     if _arrays.is_watched(inputs):
         from . import _torch_op
 
-        results = _torch_op.run(inputs, options)
+        results = _torch_op.run(inputs, Options(*options))
     else:
         results = _dispatch.run(inputs, options, return_lse)
     return results if return_lse else results[0]

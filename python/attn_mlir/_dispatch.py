@@ -27,7 +27,8 @@ class _Plan(NamedTuple):
     device: int
     executable: Executable
     arguments: Arguments
-    # Pairs of a word of `arguments` and the input whose address it takes; lse comes last.
+    # Pairs of a word of `arguments` and the array whose address it takes. The caller's arrays
+    # come first, and then those that `_launch` allocates.
     slots: list[tuple[int, int]]
     workspace_size: int
     new_out: Callable[[], Array]
@@ -38,21 +39,24 @@ class _Plan(NamedTuple):
 
 
 # For GPUs only: the emulator is slow enough to plan each call, and its lengths are checked anew.
-_plans: dict[Hashable, _Plan] = {}
+plans: dict[Hashable, _Plan] = {}
 
 
-def run(inputs: Sequence[Any], options: Options, want_lse: bool = True) -> tuple[Array, Array]:
-    """The output and, if wanted, the log-sum-exp. `inputs` is in the order of `_problem.INPUTS`."""
-    schedule = os.environ.get("ATTN_SCHEDULE", "")
+def run(
+    inputs: Sequence[Any], options: tuple[Any, ...], want_lse: bool = True
+) -> tuple[Array, Array]:
+    """The output and, if wanted, the log-sum-exp.
+
+    `inputs` is in the order of `_problem.INPUTS`, and `options` in that of `Options`.
+    """
     key: Hashable
     try:
-        signature, addresses = _describe(inputs)
-        key = (*signature, options, schedule, addresses[_K] == addresses[_V])
-        plan = _plans.get(key)
-    except (AttributeError, TypeError):  # not tensors, or arguments that the checks will refuse
+        key, addresses = _describe(inputs, options)
+        plan = plans.get(key)
+    except (AttributeError, IndexError, TypeError):  # not tensors, or what the checks will refuse
         key = plan = None
     if plan is None:
-        problem = _problem.check(inputs, options)
+        problem = _problem.check(inputs, Options(*options))
         q = problem.arrays["q"]
         if q.dtype == _problem.FP8 and problem.out_shape[-1] <= _MOST_VALUES_TO_WIDEN:
             wide = _arrays.empty(inputs[0], q.shape, "bfloat16")
@@ -63,30 +67,29 @@ def run(inputs: Sequence[Any], options: Options, want_lse: bool = True) -> tuple
             _lengths.check(problem, named)
         if awkward := [name for name, array in problem.arrays.items() if _needs_copy(name, array)]:
             return _run_on_copies(problem, named, awkward, options)
-        plan = _make_plan(problem, named, schedule)
-        addresses = [_arrays.address(x) if _arrays.is_array(x) else 0 for x in inputs]
+        plan = _make_plan(problem, named)
+        addresses = [_arrays.address(x) for x in inputs if _arrays.is_array(x)]
         if problem.device != HOST and key is not None:
-            if len(_plans) >= _MAX_PLANS:
-                _plans.clear()
-            _plans[key] = plan
+            if len(plans) >= _MAX_PLANS:
+                plans.clear()
+            plans[key] = plan
     return _launch(plan, addresses, inputs[_OUT], want_lse)
 
 
-def _describe(inputs: Sequence[Any]) -> tuple[list[object], list[int]]:
-    """What a plan depends on, and each tensor's address."""
-    signature: list[object] = []
+def _describe(inputs: Sequence[Any], options: tuple[Any, ...]) -> tuple[Hashable, list[int]]:
+    """What a plan depends on, and the tensors' addresses."""
+    key: list[object] = [options]
     addresses = []
     for x in inputs:
-        address = 0
         if x is None or type(x) is float:
-            signature.append(x)
+            key.append(x)
         elif hasattr(x, "data_ptr"):
-            address = x.data_ptr()
-            signature += (x.dtype, x.shape, x.stride(), x.device, address % TMA_ALIGNMENT)
+            addresses.append(address := x.data_ptr())
+            key += (x.dtype, x.shape, x.stride(), x.device, address % TMA_ALIGNMENT)
         else:
-            signature += (type(x), x)
-        addresses.append(address)
-    return signature, addresses
+            key += (type(x), x)
+    key.append(addresses[_K] == addresses[_V])
+    return tuple(key), addresses
 
 
 def _needs_copy(name: str, array: _arrays.Layout) -> bool:
@@ -95,7 +98,7 @@ def _needs_copy(name: str, array: _arrays.Layout) -> bool:
 
 
 def _run_on_copies(
-    problem: Problem, inputs: dict[str, Any], awkward: list[str], options: Options
+    problem: Problem, inputs: dict[str, Any], awkward: list[str], options: tuple[Any, ...]
 ) -> tuple[Array, Array]:
     out = inputs["out"]
     for name in awkward:
@@ -121,15 +124,18 @@ def _compile(source: Source, assemble: bool) -> _kernel.Kernel:
     return _kernel.from_source(source, assemble=assemble)
 
 
-def _make_plan(problem: Problem, inputs: dict[str, Any], schedule: str) -> _Plan:
+def _make_plan(problem: Problem, inputs: dict[str, Any]) -> _Plan:
+    schedule = os.environ.get("ATTN_SCHEDULE", "")
     parameters = _emit.parameters(problem)
     source = Source(_emit.function(problem, parameters).encode(), problem.target, schedule)
     on_gpu = problem.device != HOST
     kernel = _compile(source, on_gpu)
     executable = kernel._load(problem.device if on_gpu else Emulator.from_environment())
     arguments = pack(parameter.argument for parameter in parameters)
+    arrays = [name for name in inputs if name in problem.arrays]
+    arrays += ["lse"] if "out" in arrays else ["out", "lse"]
     slots = [
-        (position * ARGUMENT_WORDS, [*inputs, "lse"].index(parameter.source))
+        (position * ARGUMENT_WORDS, arrays.index(parameter.source))
         for position, parameter in enumerate(parameters)
         if parameter.source is not None
     ]
@@ -151,7 +157,7 @@ def _launch(plan: _Plan, addresses: list[int], out: Array, want_lse: bool) -> tu
     device, executable, template, slots, size, new_out, new_lse, new_scratch, address = plan
     if out is None:
         out = new_out()
-        addresses[_OUT] = address(out)
+        addresses.append(address(out))
     else:
         _arrays.mark_written(out)
     # The kernel always writes the log-sum-exp, so the output's bits cannot depend on asking for it.

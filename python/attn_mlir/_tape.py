@@ -25,9 +25,16 @@ def _refuse(use: str, advice: str) -> Callable[..., NoReturn]:
     return method
 
 
-def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
+def _method(name: str) -> Callable[..., Any]:
     def method(self: Operators, *others: object, **named: object) -> Any:
-        return self.apply(name, (*others, self) if reflected else (self, *others), named)
+        return self.apply(name, (self, *others), named)
+
+    return method
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Operators, other: object) -> Any:
+        return self.apply(name, (other, self) if reflected else (self, other), {})
 
     return method
 
@@ -38,21 +45,21 @@ class Operators:
     def apply(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         raise NotImplementedError
 
-    __add__, __radd__ = _method("add"), _method("add", True)
-    __sub__, __rsub__ = _method("subtract"), _method("subtract", True)
-    __mul__, __rmul__ = _method("multiply"), _method("multiply", True)
-    __truediv__, __rtruediv__ = _method("divide"), _method("divide", True)
-    __floordiv__, __rfloordiv__ = _method("floor_divide"), _method("floor_divide", True)
-    __mod__, __rmod__ = _method("remainder"), _method("remainder", True)
-    __pow__, __rpow__ = _method("power"), _method("power", True)
-    __lshift__, __rlshift__ = _method("left_shift"), _method("left_shift", True)
-    __rshift__, __rrshift__ = _method("right_shift"), _method("right_shift", True)
-    __and__ = __rand__ = _method("bitwise_and")
-    __or__ = __ror__ = _method("bitwise_or")
-    __xor__ = __rxor__ = _method("bitwise_xor")
-    __lt__, __le__ = _method("less"), _method("less_equal")
-    __gt__, __ge__ = _method("greater"), _method("greater_equal")
-    __eq__, __ne__ = _method("equal"), _method("not_equal")
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _binary("floor_divide", True)
+    __mod__, __rmod__ = _binary("remainder"), _binary("remainder", True)
+    __pow__, __rpow__ = _binary("power"), _binary("power", True)
+    __lshift__, __rlshift__ = _binary("left_shift"), _binary("left_shift", True)
+    __rshift__, __rrshift__ = _binary("right_shift"), _binary("right_shift", True)
+    __and__ = __rand__ = _binary("bitwise_and")
+    __or__ = __ror__ = _binary("bitwise_or")
+    __xor__ = __rxor__ = _binary("bitwise_xor")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
     __neg__, __pos__ = _method("negative"), _method("positive")
     __abs__, __invert__ = _method("absolute"), _method("invert")
     abs, exp, log, tanh = _method("absolute"), _method("exp"), _method("log"), _method("tanh")
@@ -67,25 +74,31 @@ class Operators:
 class Traced(Operators):
     """A scalar, or with a positive `rank` an array of `aux`."""
 
-    def __init__(self, tape: _Tape, number: int, rank: int) -> None:
-        self._tape, self._number, self._rank = tape, number, rank
+    def __init__(self, tape: list[str], step: str = "", rank: int = 0) -> None:
+        """`tape` has the step that gave each value, which is empty for an argument."""
+        self._tape = tape
+        self._name = f"#{len(tape)}"
+        self._rank = rank
+        tape.append(step)
 
     def apply(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Traced:
-        operands = [_spell(value) for value in args]
-        operands += [f"{key}={_spell(value)}" for key, value in kwargs.items()]
-        return self._tape.add(name, operands)
+        step = name
+        for value in args:
+            step += " " + _spell(value)
+        for key in kwargs:
+            step += f" {key}={_spell(kwargs[key])}"
+        return Traced(self._tape, step)
 
     def __getitem__(self, index: object) -> Traced:
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) > self._rank:
             raise IndexError(f"{len(indices)} indices for a value with {self._rank} dimensions")
-        operands = [f"#{self._number}", *[_spell(value) for value in indices]]
-        return self._tape.add("getitem", operands, self._rank - len(indices))
+        step = " ".join(["getitem", self._name, *[_spell(value) for value in indices]])
+        return Traced(self._tape, step, self._rank - len(indices))
 
     @property
     def shape(self) -> tuple[Traced, ...]:
-        array = f"#{self._number}"
-        return tuple([self._tape.add("size", [array, str(dim)]) for dim in range(self._rank)])
+        return tuple([Traced(self._tape, f"size {self._name} {dim}") for dim in range(self._rank)])
 
     __iter__ = _refuse("elements to iterate over", "index it")
 
@@ -107,21 +120,11 @@ class Traced(Operators):
         raise TypeError("to index a tensor, pass it in 'aux'")
 
 
-class _Tape:
-    def __init__(self, arguments: int) -> None:
-        self.arguments = arguments
-        self.steps: list[str] = []
-
-    def add(self, name: str, operands: list[str], rank: int = 0) -> Traced:
-        self.steps.append(" ".join([name, *operands]))
-        return Traced(self, self.arguments + len(self.steps) - 1, rank)
-
-
 def _spell(value: Any) -> str:
     if isinstance(value, Traced):
         if value._rank:
             raise TypeError("an array in 'aux' must be indexed down to one element")
-        return f"#{value._number}"
+        return value._name
     if value is None or isinstance(value, bool):
         return str(value)
     if isinstance(value, int):
@@ -157,12 +160,14 @@ def record(name: str, function: Callable[..., object] | None, aux: Sequence[Any]
         return None
     if not callable(function):
         raise TypeError(f"'{name}' must be a function, not {type(function).__name__}")
-    ranks = [0] * (5 if name == "score_mod" else 4)
-    ranks += [value.ndim if _arrays.is_array(value) else 0 for value in aux]
-    tape = _Tape(len(ranks))
+    tape: list[str] = []
+    arguments = [Traced(tape), Traced(tape), Traced(tape), Traced(tape)]
+    if name == "score_mod":
+        arguments.append(Traced(tape))
+    for value in aux:
+        arguments.append(Traced(tape, rank=value.ndim if _arrays.is_array(value) else 0))
     try:
-        result = function(*[Traced(tape, number, rank) for number, rank in enumerate(ranks)])
-        tape.add("return", [_spell(result)])
+        tape.append("return " + _spell(function(*arguments)))
     except Exception as error:
         raise TypeError(f"'{name}' cannot be traced: {error}") from error
-    return ";".join(tape.steps)  # Inductor pastes it into a one-line comment.
+    return ";".join(tape[len(arguments) :])  # Inductor pastes it into a one-line comment.

@@ -31,7 +31,7 @@ def check(args, step):
         return given["out"], given["lse"]
 
     with (
-        mock.patch.object(_dispatch, "_make_plan", lambda problem, inputs, _: (problem, inputs)),
+        mock.patch.object(_dispatch, "_make_plan", lambda problem, inputs: (problem, inputs)),
         mock.patch.object(_dispatch, "_launch", launch),
     ):
         judge.check(args, "sm_90a")
