@@ -74,6 +74,13 @@ public:
         waves ? clamp(waves * clusters / max(blocks * tiling.headTiles, 1), 1,
                       max(units, 1))
               : 1;
+    if (waves && !problem.left.exists()) {
+      // Many short sequences even out without sorting, and a head's tiles then
+      // read its keys together.
+      Expr unsorted = (blocks <= 8) & (fullWaves >= 2 * blocks);
+      width = select(unsorted, 1, width);
+      alternates = select(unsorted, 0, 1);
+    }
     lastSection = ceilDiv(units, width) - 1;
     sectionTiles = Divisor::of(width * blocks);
     sectionWidth = Divisor::of(width);
@@ -101,7 +108,8 @@ private:
           select(isLast, lastWidth.reciprocal, sectionWidth.reciprocal)};
       auto [rank, column] = width.divide(place);
       unit = section * sectionWidth.value + column;
-      block = select((lastSection - section) % 2 == 0, blocks - 1 - rank, rank);
+      Expr descends = ((lastSection - section) & alternates) == 0;
+      block = select(descends, blocks - 1 - rank, rank);
     }
 
     Expr batch = unit / problem.kvHeads;
@@ -124,6 +132,8 @@ private:
   const Problem &problem;
   const Tiling &tiling;
   Expr blocks, fullWaves, lastWave, lastSection;
+  /// 1 if every other section runs the other way, else 0.
+  Expr alternates = 1;
   Divisor sectionTiles, sectionWidth, lastWidth;
 };
 } // namespace

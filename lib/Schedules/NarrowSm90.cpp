@@ -73,9 +73,14 @@ Config::Config(const Problem &problem, const Tuning &tuning)
                                                       : 176;
   // Windows are often short, and then little of a wide step would be visible.
   bool shortRows = problem.left.exists() && consumers == 3;
+  // Two short steps in flight cover HBM's latency. More only share it unevenly,
+  // and delay the first product.
+  bool streams = decodes && !problem.widensCache();
+  bool shortSteps = streams && (keyDim + valueDim) * problem.storedBytes > 256;
+  int64_t mostKeys = shortSteps ? 64 : shortRows ? 80 : 128;
   for (int64_t count : {128, 96, 80, 64, 32}) {
     if ((!llvm::isPowerOf2_64(count) && (!plain || decodes)) ||
-        count * problem.operandBytes % 32 || (shortRows && count > 80))
+        count * problem.operandBytes % 32 || count > mostKeys)
       continue;
     setKeys(count);
     // The weights that overlap the next scores are packed.
@@ -99,7 +104,11 @@ Config::Config(const Problem &problem, const Tuning &tuning)
                            !decodes && bytes(problem) <= kTileBytes ? 2 : 1);
 
   int64_t room = kTileBytes - bytes(problem);
-  for (int64_t depth = 3; depth <= (decodes ? 8 : 4); ++depth)
+  int64_t deepest = !decodes                 ? 4
+                    : !streams               ? 8
+                    : keyDim + valueDim < 128 ? 4
+                                              : 2;
+  for (int64_t depth = 3; depth <= deepest; ++depth)
     room =
         valueRing.deepen(problem, keyRing.deepen(problem, room, depth), depth);
   keyRing.stages = tuning.get("key_stages", keyRing.stages);
