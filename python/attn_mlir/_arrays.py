@@ -161,8 +161,17 @@ def allocator(like: Array, shape: Sequence[int], dtype: str) -> Callable[[], Arr
     if not (is_tensor(like) and like.is_cuda):
         return functools.partial(empty, like, shape, dtype)
     torch = sys.modules["torch"]
-    # Sizes are parsed faster one by one than as a tuple.
-    return functools.partial(torch.empty, *shape, dtype=getattr(torch, dtype), device=like.device)
+    ordinal, element = like.get_device(), getattr(torch, dtype)
+    sizes, strides = tuple(shape), row_major_strides([max(size, 1) for size in shape])
+    # Inductor's allocator takes half the time of torch.empty, but serves only the current GPU.
+    current, quick = torch._C._cuda_getDevice, torch._C._dynamo.guards._empty_strided_cuda
+
+    def allocate() -> Array:
+        if current() == ordinal:
+            return quick(sizes, strides, element)
+        return torch.empty(sizes, dtype=element, device=ordinal)
+
+    return allocate
 
 
 def host_empty(shape: Sequence[int], dtype: str) -> NDArray[Any]:
