@@ -104,8 +104,8 @@ Config::Config(const Problem &problem, const Tuning &tuning)
                            !decodes && bytes(problem) <= kTileBytes ? 2 : 1);
 
   int64_t room = kTileBytes - bytes(problem);
-  int64_t deepest = !decodes                 ? 4
-                    : !streams               ? 8
+  int64_t deepest = !decodes                  ? 4
+                    : !streams                ? 8
                     : keyDim + valueDim < 128 ? 4
                                               : 2;
   for (int64_t depth = 3; depth <= deepest; ++depth)

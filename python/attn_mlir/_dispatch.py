@@ -10,26 +10,26 @@ import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from . import _arrays, _emit, _kernel, _lengths, _problem
-from ._arrays import HOST, TMA_ALIGNMENT, Array
+from . import _arrays, _emit, _kernel, _lengths, _native, _problem
+from ._arrays import HOST, Array
 from ._compiler import Source
-from ._executable import ARGUMENT_WORDS, Arguments, Emulator, Executable, pack
+from ._executable import Emulator, Executable, pack
 from ._problem import Options, Problem
 
 _MAX_PLANS = 1024
 # fp8 products round the weights to 4 bits. A row of this few values can cancel to less than ten
 # times that error, and has little to gain from them.
 _MOST_VALUES_TO_WIDEN = 16
-_K, _V, _OUT = map(_problem.INPUTS.index, ("k", "v", "out"))
+_OUT = _problem.INPUTS.index("out")
 
 
 class _Plan(NamedTuple):
     device: int
     executable: Executable
-    arguments: Arguments
-    # Pairs of a word of `arguments` and the array whose address it takes. The caller's arrays
-    # come first, and then those that `_launch` allocates.
-    slots: list[tuple[int, int]]
+    arguments: bytes
+    # The array whose address each argument takes, if any. The caller's arrays come first, and
+    # then those that `_launch` allocates.
+    sources: tuple[int | None, ...]
     workspace_size: int
     new_out: Callable[[], Array]
     new_lse: Callable[[], Array]
@@ -49,11 +49,10 @@ def run(
 
     `inputs` is in the order of `_problem.INPUTS`, and `options` in that of `Options`.
     """
-    key: Hashable
+    key, addresses = _native.fast_path().describe(tuple(inputs), options)
     try:
-        key, addresses = _describe(inputs, options)
         plan = plans.get(key)
-    except (AttributeError, IndexError, TypeError):  # not tensors, or what the checks will refuse
+    except TypeError:  # NumPy arrays, or arguments that the checks will refuse
         key = plan = None
     if plan is None:
         problem = _problem.check(inputs, Options(*options))
@@ -68,28 +67,13 @@ def run(
         if awkward := [name for name, array in problem.arrays.items() if _needs_copy(name, array)]:
             return _run_on_copies(problem, named, awkward, options)
         plan = _make_plan(problem, named)
-        addresses = [_arrays.address(x) for x in inputs if _arrays.is_array(x)]
-        if problem.device != HOST and key is not None:
+        # A PyTorch without DLPack's exchange API describes no tensor.
+        if problem.device != HOST and key is not None and len(addresses) == len(problem.arrays):
             if len(plans) >= _MAX_PLANS:
                 plans.clear()
             plans[key] = plan
+        addresses = [_arrays.address(x) for x in inputs if _arrays.is_array(x)]
     return _launch(plan, addresses, inputs[_OUT], want_lse)
-
-
-def _describe(inputs: Sequence[Any], options: tuple[Any, ...]) -> tuple[Hashable, list[int]]:
-    """What a plan depends on, and the tensors' addresses."""
-    key: list[object] = [options]
-    addresses = []
-    for x in inputs:
-        if x is None or type(x) is float:
-            key.append(x)
-        elif hasattr(x, "data_ptr"):
-            addresses.append(address := x.data_ptr())
-            key += (x.dtype, x.shape, x.stride(), x.device, address % TMA_ALIGNMENT)
-        else:
-            key += (type(x), x)
-    key.append(addresses[_K] == addresses[_V])
-    return tuple(key), addresses
 
 
 def _needs_copy(name: str, array: _arrays.Layout) -> bool:
@@ -134,17 +118,13 @@ def _make_plan(problem: Problem, inputs: dict[str, Any]) -> _Plan:
     arguments = pack(parameter.argument for parameter in parameters)
     arrays = [name for name in inputs if name in problem.arrays]
     arrays += ["lse"] if "out" in arrays else ["out", "lse"]
-    slots = [
-        (position * ARGUMENT_WORDS, arrays.index(parameter.source))
-        for position, parameter in enumerate(parameters)
-        if parameter.source is not None
-    ]
+    sources = tuple(None if p.source is None else arrays.index(p.source) for p in parameters)
     q, workspace_size = inputs["q"], executable.workspace_size(arguments)
     return _Plan(
         problem.device,
         executable,
         arguments,
-        slots,
+        sources,
         workspace_size,
         _arrays.allocator(q, problem.out_shape, problem.out_dtype),
         _arrays.allocator(q, problem.lse_shape, "float32"),
@@ -154,7 +134,7 @@ def _make_plan(problem: Problem, inputs: dict[str, Any]) -> _Plan:
 
 
 def _launch(plan: _Plan, addresses: list[int], out: Array, want_lse: bool) -> tuple[Array, Array]:
-    device, executable, template, slots, size, new_out, new_lse, new_scratch, address = plan
+    device, executable, arguments, sources, size, new_out, new_lse, new_scratch, address = plan
     if out is None:
         out = new_out()
         addresses.append(address(out))
@@ -167,9 +147,7 @@ def _launch(plan: _Plan, addresses: list[int], out: Array, want_lse: bool) -> tu
         scratch = new_scratch()
         workspace = address(scratch)
     addresses.append(address(lse) if want_lse else workspace + size)
-
-    arguments = template[:]
-    for word, position in slots:
-        arguments[word] = addresses[position]
-    executable.launch(arguments, workspace, size, _arrays.current_stream(device))
+    executable.launch(
+        arguments, workspace, size, _arrays.current_stream(device), sources, addresses
+    )
     return out, lse

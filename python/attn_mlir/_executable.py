@@ -1,7 +1,7 @@
 """The runtime's C API: a kernel loaded onto a GPU or into the emulator."""
 
-import array
 import ctypes
+import functools
 import os
 import struct
 import weakref
@@ -12,10 +12,8 @@ from typing import NamedTuple, TypeAlias
 from . import _native, _progress
 
 MAX_RANK = 6
-# AttnArgument, in 64-bit words: the value, the rank, the sizes and the strides.
-ARGUMENT_WORDS = 2 + 2 * MAX_RANK
-
-Arguments: TypeAlias = "array.array[int]"
+# AttnArgument: the value, the rank, the sizes and the strides.
+_ARGUMENT = struct.Struct(f"{2 + 2 * MAX_RANK}q")
 
 
 class Emulator(NamedTuple):
@@ -51,12 +49,12 @@ class Argument(NamedTuple):
     strides: Sequence[int] = ()
 
 
-def pack(arguments: Iterable[Argument]) -> Arguments:
-    words = array.array("q")
+def pack(arguments: Iterable[Argument]) -> bytes:
+    packed = b""
     for value, shape, strides in arguments:
         unused = [0] * (MAX_RANK - len(shape))
-        words.extend([value, len(shape), *shape, *unused, *strides, *unused])
-    return words
+        packed += _ARGUMENT.pack(value, len(shape), *shape, *unused, *strides, *unused)
+    return packed
 
 
 class Executable:
@@ -76,22 +74,25 @@ class Executable:
             load = _native.function("attnKernelLoad", *image_types, c_int, c_void_p)
             _native.check(load(*images, device, ctypes.byref(handle)))
         self._handle = handle
-        self._launch = _native.function(
-            "attnKernelLaunch", c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p
+        function = ctypes.cast(_native.library().attnKernelLaunch, c_void_p)
+        self._launch = functools.partial(
+            _native.fast_path().launch, function.value or 0, handle.value or 0
         )
 
-    def workspace_size(self, arguments: Arguments) -> int:
+    def workspace_size(self, arguments: bytes) -> int:
         query = _native.function(
-            "attnKernelGetWorkspaceSize", c_void_p, c_void_p, c_size_t, c_void_p
+            "attnKernelGetWorkspaceSize", c_void_p, c_char_p, c_size_t, c_void_p
         )
-        start, words = arguments.buffer_info()
-        size = c_size_t()
-        _native.check(query(self._handle, start, words // ARGUMENT_WORDS, ctypes.byref(size)))
+        count, size = len(arguments) // _ARGUMENT.size, c_size_t()
+        _native.check(query(self._handle, arguments, count, ctypes.byref(size)))
         return size.value
 
-    def launch(self, arguments: Arguments, workspace: int, size: int, stream: int) -> None:
-        start, words = arguments.buffer_info()
-        call = (self._handle, start, words // ARGUMENT_WORDS, workspace, size, stream)
+    def launch(
+        self, arguments: bytes, workspace: int, size: int, stream: int,
+        sources: tuple[int | None, ...] = (), addresses: list[int] | None = None,
+    ) -> None:  # fmt: skip
+        """If `sources[i]` is a number, argument i takes that one of the `addresses`."""
+        call = (arguments, sources, addresses or [], workspace, size, stream)
         if self._emulated:
             with _progress.show("emulating"):
                 status = self._launch(*call)

@@ -5,8 +5,10 @@ import functools
 import os
 import shutil
 import sys
+from collections.abc import Hashable
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 from ._errors import KernelFault, UnsupportedError
 
@@ -28,10 +30,14 @@ def _locate(variable: str, relative: str) -> Path:
         if not Path(chosen).is_file():
             raise FileNotFoundError(f"{variable} is set to '{chosen}', which is not a file")
         return Path(chosen)
+    return _built(relative, f", or set {variable}")
+
+
+def _built(relative: str, alternative: str = "") -> Path:
     for root in (_PACKAGE, _CHECKOUT_BUILD):
         if (root / relative).is_file():
             return root / relative
-    raise FileNotFoundError(f"cannot find {relative}: run './dev build', or set {variable}")
+    raise FileNotFoundError(f"cannot find {relative}: run './dev build'{alternative}")
 
 
 def compiler_path() -> Path:
@@ -61,6 +67,27 @@ def library() -> ctypes.CDLL:
 def function(name: str, *parameters: Any, result: Any = ctypes.c_int) -> Any:
     """A function of the C API, given its parameters' ctypes."""
     return ctypes.CFUNCTYPE(result, *parameters)((name, library()))
+
+
+class FastPath(Protocol):
+    """The extension that FastPath.cpp defines."""
+
+    def describe(self, inputs: tuple[Any, ...], options: Hashable, /) -> tuple[Hashable, list[int]]:
+        """A key for all that a plan depends on, and the addresses of the tensors that DLPack
+        describes. Any other input is compared as an object.
+        """
+
+    def launch(
+        self, function: int, kernel: int, arguments: bytes, sources: tuple[int | None, ...],
+        addresses: list[int], workspace: int, workspace_bytes: int, stream: int, /
+    ) -> int:  # fmt: skip
+        """Calls attnKernelLaunch, at `function`. Argument i takes `addresses[sources[i]]`."""
+
+
+@functools.cache
+def fast_path() -> FastPath:
+    loader = ExtensionFileLoader("attn_fast_path", str(_built("lib/attn_fast_path.so")))
+    return cast(FastPath, loader.create_module(ModuleSpec(loader.name, loader, origin=loader.path)))
 
 
 def check(status: int) -> None:

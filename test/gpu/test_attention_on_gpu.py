@@ -89,3 +89,15 @@ def test_devices_must_agree():
         attn_mlir.attention(**placed | dict(k=placed["k"].cpu()))
     with pytest.raises(ValueError, match="'target' is sm_103a"):
         attn_mlir.attention(**placed, target="sm_103a")
+
+
+@pytest.mark.parametrize("queries", [1, 200])
+def test_a_plan_serves_other_tensors_of_its_layout(queries):
+    calls = [inputs.dense(queries, 3000) for _ in range(3)]
+    placed = [judge.to_torch(args, "cuda") for args in calls]
+    for args, tensors in zip(calls, placed, strict=True):
+        judge.check_result(args, attn_mlir.attention(**tensors))
+        judge.check_result(args, *attn_mlir.attention(**tensors, return_lse=True))
+        out = torch.empty_like(tensors["q"])
+        attn_mlir.attention(**tensors, out=out)
+        judge.check_result(args, out)

@@ -35,7 +35,7 @@ def install_and_use(requirement, folder):
     assert "not finite" not in run("fa-run", "example.mlir", "--size=9", **alone)
     run("fa-compile", "example.mlir", "--target=sm_90a", "--emit=cubin", "-o", "k.cubin", **alone)
     assert (folder / "k.cubin").read_bytes().startswith(b"\x7fELF")
-    for binary in ("bin/fa-compile", "lib/libattn_runtime.so"):
+    for binary in ("bin/fa-compile", "lib/libattn_runtime.so", "lib/attn_fast_path.so"):
         libraries = run("ldd", Path(path).parent / binary)
         assert "LLVM" not in libraries
         assert "MLIR" not in libraries
@@ -43,7 +43,7 @@ def install_and_use(requirement, folder):
 
 def test_the_wheel(tmp_path):
     run(ROOT / "dev", "wheel")
-    wheel = max((ROOT / "dist").glob("attn_mlir-*-py3-none-*.whl"), key=os.path.getmtime)
+    wheel = max((ROOT / "dist").glob("attn_mlir-*-cp310-abi3-*.whl"), key=os.path.getmtime)
     assert wheel.stat().st_size < 40e6
     install_and_use(wheel, tmp_path)
 

@@ -1,0 +1,178 @@
+//===- FastPath.cpp - The loops of a cached call from Python --------------===//
+//
+// These two functions would take a third of a call's time in Python. They use
+// the stable ABIs of CPython and of DLPack and link nothing, so one build
+// serves every Python and PyTorch. `_native.FastPath` has their signatures.
+//
+//===----------------------------------------------------------------------===//
+
+#include <Python.h>
+
+#include "attn-c/Runtime.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+namespace {
+
+/// Null after a call that raised.
+using Object =
+    std::unique_ptr<PyObject,
+                    decltype([](PyObject *object) { Py_DECREF(object); })>;
+
+constexpr int64_t tmaAlignment = 16;
+
+/// DLPack's DLTensor.
+struct TensorView {
+  char *data;
+  int32_t deviceType;
+  int32_t deviceOrdinal;
+  int32_t rank;
+  uint32_t dtype;
+  const int64_t *sizes;
+  const int64_t *strides;
+  uint64_t byteOffset;
+};
+
+/// The start of DLPack's DLPackExchangeAPI, in its major version 1.
+struct Exchange {
+  uint32_t major;
+  uint32_t minor;
+  void *unused[4];
+  int (*view)(PyObject *tensor, TensorView *view);
+};
+
+PyObject *exchangeName;
+
+/// All that a plan depends on: numbers, and objects that Python must compare.
+class Key {
+public:
+  Key(PyObject *options) : objects{options} { words.reserve(128); }
+
+  void addScalar(PyObject *scalar) {
+    words.push_back(std::bit_cast<int64_t>(Py_TYPE(scalar)));
+    if (PyFloat_CheckExact(scalar))
+      words.push_back(std::bit_cast<int64_t>(PyFloat_AsDouble(scalar)));
+    else if (scalar != Py_None)
+      objects.push_back(scalar);
+  }
+
+  void addTensor(const TensorView &tensor, int64_t address) {
+    // V, which follows K, may be a view of it.
+    words.insert(words.end(), {tensor.rank, tensor.dtype, tensor.deviceType,
+                               tensor.deviceOrdinal, address % tmaAlignment,
+                               address == previousAddress});
+    words.insert(words.end(), tensor.sizes, tensor.sizes + tensor.rank);
+    words.insert(words.end(), tensor.strides, tensor.strides + tensor.rank);
+    previousAddress = address;
+  }
+
+  Object finish() const {
+    Object bytes(PyBytes_FromStringAndSize(
+        reinterpret_cast<const char *>(words.data()),
+        std::ssize(words) * Py_ssize_t{sizeof(int64_t)}));
+    Object key(bytes ? PyTuple_New(std::ssize(objects) + 1) : nullptr);
+    if (!key)
+      return nullptr;
+    Py_ssize_t position = 0;
+    for (PyObject *object : objects)
+      PyTuple_SetItem(key.get(), position++, Py_NewRef(object));
+    PyTuple_SetItem(key.get(), position, bytes.release());
+    return key;
+  }
+
+private:
+  std::vector<int64_t> words;
+  std::vector<PyObject *> objects;
+  int64_t previousAddress = 0;
+};
+
+} // namespace
+
+/// Gives false, and leaves no exception, unless DLPack can describe `input`.
+static bool getView(PyObject *input, TensorView &view) {
+  if (input == Py_None || PyFloat_CheckExact(input) || PyLong_CheckExact(input))
+    return false;
+  Object capsule(PyObject_GetAttr(input, exchangeName));
+  const auto *exchange = static_cast<const Exchange *>(
+      capsule ? PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api")
+              : nullptr);
+  if (exchange && exchange->major == 1 && exchange->view &&
+      exchange->view(input, &view) == 0)
+    return true;
+  PyErr_Clear();
+  return false;
+}
+
+static PyObject *describe(PyObject *, PyObject *call) {
+  PyObject *inputs, *options;
+  if (!PyArg_ParseTuple(call, "O!O", &PyTuple_Type, &inputs, &options))
+    return nullptr;
+  Object addresses(PyList_New(0));
+  if (!addresses)
+    return nullptr;
+
+  Key key(options);
+  for (Py_ssize_t position = 0; position < PyTuple_Size(inputs); ++position) {
+    PyObject *input = PyTuple_GetItem(inputs, position);
+    TensorView view;
+    if (!getView(input, view)) {
+      key.addScalar(input);
+      continue;
+    }
+    auto address = std::bit_cast<int64_t>(view.data + view.byteOffset);
+    key.addTensor(view, address);
+    Object number(PyLong_FromLongLong(address));
+    if (!number || PyList_Append(addresses.get(), number.get()) != 0)
+      return nullptr;
+  }
+  Object finished = key.finish();
+  return finished ? PyTuple_Pack(2, finished.get(), addresses.get()) : nullptr;
+}
+
+static PyObject *launch(PyObject *, PyObject *call) {
+  unsigned long long function, kernel, workspace, workspaceBytes, stream;
+  PyObject *packed, *sources, *addresses;
+  if (!PyArg_ParseTuple(call, "KKSO!O!KKK", &function, &kernel, &packed,
+                        &PyTuple_Type, &sources, &PyList_Type, &addresses,
+                        &workspace, &workspaceBytes, &stream))
+    return nullptr;
+
+  std::vector<AttnArgument> arguments(PyBytes_Size(packed) /
+                                      sizeof(AttnArgument));
+  if (!arguments.empty())
+    std::memcpy(arguments.data(), PyBytes_AsString(packed),
+                arguments.size() * sizeof(AttnArgument));
+  Py_ssize_t count = std::min(PyTuple_Size(sources), std::ssize(arguments));
+  for (Py_ssize_t position = 0; position < count; ++position) {
+    PyObject *source = PyTuple_GetItem(sources, position);
+    if (source == Py_None)
+      continue;
+    if (PyObject *address = PyList_GetItem(addresses, PyLong_AsSsize_t(source)))
+      arguments[position].value = PyLong_AsLongLong(address);
+    if (PyErr_Occurred())
+      return nullptr;
+  }
+
+  PyThreadState *interpreter = PyEval_SaveThread();
+  AttnStatus status = std::bit_cast<decltype(&attnKernelLaunch)>(function)(
+      std::bit_cast<const AttnKernel *>(kernel), arguments.data(),
+      arguments.size(), std::bit_cast<void *>(workspace), workspaceBytes,
+      std::bit_cast<void *>(stream));
+  PyEval_RestoreThread(interpreter);
+  return PyLong_FromLong(status);
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): CPython chooses the name.
+PyMODINIT_FUNC PyInit_attn_fast_path() {
+  exchangeName = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  static PyMethodDef methods[] = {{"describe", describe, METH_VARARGS},
+                                  {"launch", launch, METH_VARARGS},
+                                  {}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "attn_fast_path",
+                                   nullptr, -1, methods};
+  return exchangeName ? PyModule_Create(&definition) : nullptr;
+}
