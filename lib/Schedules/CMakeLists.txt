@@ -7,6 +7,7 @@ attn_library(AttnSchedules
   Output.cpp
   PrefillSm100.cpp
   Problem.cpp
+  Repack.cpp
   Softmax.cpp
   SplitKeys.cpp
   Support.cpp

@@ -77,7 +77,7 @@ public:
     if (waves && !problem.left.exists()) {
       // Many short sequences even out without sorting, and a head's tiles then
       // read its keys together.
-      Expr unsorted = (blocks <= 8) & (fullWaves >= 2 * blocks);
+      Expr unsorted = (blocks <= 8) & (fullWaves >= blocks);
       width = select(unsorted, 1, width);
       alternates = select(unsorted, 0, 1);
     }

@@ -1,5 +1,6 @@
 //===- Expand.cpp - attn-expand: choosing and launching schedules ---------===//
 
+#include "Repack.h"
 #include "Schedule.h"
 #include "attn/Passes.h"
 #include "attn/Schedules.h"
@@ -57,6 +58,7 @@ static void expand(AttentionOp op, Target target, const Tuning &tuning) {
   Staging staging(OpBuilder(op), op.getLoc());
   std::string name = op->getParentOfType<FunctionOpInterface>().getName().str();
   Problem problem(op, target);
+  repackInputs(problem, name);
   Tuning prefillTuning = tuning.in(Phase::Prefill);
   Tuning decodeTuning = tuning.in(Phase::Decode);
   Schedule prefill = chooseSchedule(problem, prefillTuning);

@@ -19,16 +19,19 @@ Expr Descale::at(const Expr &batch, const Expr &kvHead) const {
              : Expr(operand);
 }
 
-static Array putHeadsLast(Value array, bool headsFirst) {
-  if (!headsFirst)
-    return {array};
-  auto order = llvm::to_vector(
-      llvm::seq<unsigned>(cast<MemRefType>(array.getType()).getRank()));
-  std::swap(order.end()[-3], order.end()[-2]);
+Array swapDimensions(Array array, int64_t a, int64_t b) {
+  auto order = llvm::to_vector(llvm::seq<unsigned>(array.type().getRank()));
+  std::swap(order[a], order[b]);
   return {memref::TransposeOp::create(
-      builder(), array,
+      builder(), array.value,
       AffineMapAttr::get(
-          AffineMap::getPermutationMap(order, array.getContext())))};
+          AffineMap::getPermutationMap(order, array.value.getContext())))};
+}
+
+static Array putHeadsLast(Value value, bool headsFirst) {
+  Array array{value};
+  int64_t rank = array.type().getRank();
+  return headsFirst ? swapDimensions(array, rank - 3, rank - 2) : array;
 }
 
 /// Keeps sums of a position and a distance inside 32 bits.

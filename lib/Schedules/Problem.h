@@ -75,6 +75,9 @@ struct Problem {
   Region *mask = nullptr;
 };
 
+/// A view, made on the host.
+Array swapDimensions(Array array, int64_t a, int64_t b);
+
 inline int64_t roundUp(int64_t number, int64_t multiple) {
   return (number + multiple - 1) / multiple * multiple;
 }

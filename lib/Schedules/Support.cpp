@@ -1,5 +1,6 @@
 //===- Support.cpp - Which attention ops have a schedule ------------------===//
 
+#include "Repack.h"
 #include "attn/Schedules.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -38,23 +39,6 @@ static llvm::Error checkElementTypes(AttentionOp op) {
   return llvm::Error::success();
 }
 
-/// TMA steps through memory in multiples of 16 bytes.
-static llvm::Error checkStrides(StringRef name, Value array) {
-  auto type = dyn_cast<MemRefType>(array.getType());
-  if (!type)
-    return llvm::Error::success();
-  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  if (strides.pop_back_val() != 1)
-    return refuse("the last dimension of {0} must have stride 1", name);
-  for (auto [stride, size] : llvm::zip(strides, type.getShape()))
-    if (ShapedType::isStatic(stride) && size != 1 &&
-        (stride < 0 || stride * type.getElementTypeBitWidth() % 128))
-      return refuse("{0} has a stride of {1}, but each must be a multiple of "
-                    "16 bytes and not negative",
-                    name, stride);
-  return llvm::Error::success();
-}
-
 llvm::Error attn::checkSupported(AttentionOp op, Target) {
   constexpr int64_t kWidestKey = 576, kWidestValue = 512;
   const std::pair<StringRef, Value> arrays[] = {{"query", op.getQuery()},
@@ -69,8 +53,8 @@ llvm::Error attn::checkSupported(AttentionOp op, Target) {
   }
   if (llvm::Error error = checkElementTypes(op))
     return error;
-  for (auto [name, array] : arrays)
-    if (llvm::Error error = checkStrides(name, array))
+  if (auto type = dyn_cast<MemRefType>(op.getOutput().getType()))
+    if (llvm::Error error = schedules::checkAddressable("output", type))
       return error;
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps())

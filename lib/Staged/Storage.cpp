@@ -155,6 +155,19 @@ void convert(Smem source, Smem destination, bool transposed, bool interleaved) {
                         interleaved);
 }
 
+Expr fetch(Array array, ArrayRef<Expr> start, int64_t rows, int64_t columns,
+           bool unaligned) {
+  auto type = builder().getType<StagedType>(rows, columns,
+                                            array.type().getElementType());
+  return FetchOp::create(builder(), type, array.value,
+                         llvm::map_to_vector(start, toIndex), unaligned)
+      .getResult();
+}
+
+void deposit(const Expr &staged, Smem tile) {
+  DepositOp::create(builder(), staged.value(), tile.value);
+}
+
 Factor transposed(Smem tile) {
   Factor factor(tile);
   factor.transposed = true;

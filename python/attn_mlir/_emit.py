@@ -35,35 +35,46 @@ def is_addressable(name: str, array: Layout) -> bool:
         return True
     if array.strides is None:
         return False
-    if name.startswith(("aux", "descale")):
+    if name == "out":
+        return _suits_tma(array)
+    takes_any_strides = name in _TMA_ARRAYS or name.startswith(("aux", "descale"))
+    return takes_any_strides or array.shape[-1] == 1 or array.strides[-1] == 1
+
+
+def _suits_tma(array: Layout) -> bool:
+    if 0 in array.shape:
         return True
-    if array.shape[-1] > 1 and array.strides[-1] != 1:
-        return False
-    if name not in _TMA_ARRAYS:
-        return True
-    return array.tma_aligned and all(
-        size == 1 or _suits_tma(stride, array.dtype)
-        for size, stride in zip(array.shape[:-1], array.strides, strict=False)
+    assert array.strides is not None
+    *outer, last = array.strides
+    return (
+        array.tma_aligned
+        and (last == 1 or array.shape[-1] == 1)
+        and all(
+            size == 1 or (stride >= 0 and stride * DTYPES[array.dtype].bytes % TMA_ALIGNMENT == 0)
+            for size, stride in zip(array.shape, outer, strict=False)
+        )
     )
 
 
-def _suits_tma(stride: int, dtype: str) -> bool:
-    return stride >= 0 and stride * DTYPES[dtype].bytes % TMA_ALIGNMENT == 0
-
-
-def _memref(static: Sequence[int | None], dtype: str) -> str:
+def _memref(static: Sequence[int | None], dtype: str, last_stride: str = "1") -> str:
     """Dynamic in the dimensions that are None, and in every stride but the last."""
     dims = "".join(f"{'?' if size is None else size}x" for size in static)
-    strides = f", strided<[{'?, ' * (len(static) - 1)}1]>" if len(static) > 1 else ""
+    strides = f", strided<[{'?, ' * (len(static) - 1)}{last_stride}]>" if len(static) > 1 else ""
     return f"memref<{dims}{DTYPES[dtype].mlir}{strides}>"
 
 
 def _tma_parameter(problem: Problem, name: str) -> Parameter:
-    if name in problem.arrays:
-        dtype, shape, given, *_ = problem.arrays[name]
+    array = problem.arrays.get(name)
+    if array:
+        dtype, shape, given, *_ = array
     else:
         dtype, shape = problem.out_dtype, problem.out_shape
         given = row_major_strides(shape)
+    fixed = 3 if name in "kv" and "page_table" in problem.arrays else 2
+    static = [None] * (len(shape) - fixed) + list(shape[-fixed:])
+    if array and given and not _suits_tma(array):
+        # An unknown last stride asks the compiler to fetch the array with threads.
+        return Parameter(name, _memref(static, dtype, "?"), Argument(0, shape, given), name)
     # A stride that is never stepped along may be anything, so it gets a legal value.
     padded = [max(size, 1) for size in shape]
     padded[-1] += -padded[-1] % TMA_ALIGNMENT
@@ -72,8 +83,6 @@ def _tma_parameter(problem: Problem, name: str) -> Parameter:
         strides[:-1] = [
             given[dim] if shape[dim] > 1 else strides[dim] for dim in range(len(shape) - 1)
         ]
-    fixed = 3 if name in "kv" and "page_table" in problem.arrays else 2
-    static = [None] * (len(shape) - fixed) + list(shape[-fixed:])
     return Parameter(name, _memref(static, dtype), Argument(0, shape, strides), name)
 
 

@@ -55,7 +55,7 @@ func.func @f(%x: !t, %out: !t, %scale: f32) {
 
 !t = memref<?x?x1x64xf16, strided<[?, ?, ?, 2]>>
 func.func @f(%x: !t, %out: !t, %scale: f32) {
-  // expected-error @below {{the last dimension of query must have stride 1}}
+  // expected-error @below {{the last dimension of output must have stride 1}}
   attn.attention ins(%x, %x, %x : !t, !t, !t) outs(%out : !t) scale(%scale)
   return
 }
@@ -64,7 +64,7 @@ func.func @f(%x: !t, %out: !t, %scale: f32) {
 
 !t = memref<?x?x1x64xf16, strided<[?, 68, 64, 1]>>
 func.func @f(%x: !t, %out: !t, %scale: f32) {
-  // expected-error @below {{query has a stride of 68, but each must be a multiple of 16 bytes and not negative}}
+  // expected-error @below {{output has a stride of 68, but each must be a multiple of 16 bytes and not negative}}
   attn.attention ins(%x, %x, %x : !t, !t, !t) outs(%out : !t) scale(%scale)
   return
 }

@@ -187,6 +187,10 @@ void tmaPrefetch(const Box &box);
 void tmaStore(const Box &box, Smem tile);
 void tmaWait(int64_t pending = 0);
 void convert(Smem source, Smem destination, bool transposed, bool interleaved);
+/// Gives staging registers, for `deposit`.
+Expr fetch(Array array, ArrayRef<Expr> start, int64_t rows, int64_t columns,
+           bool unaligned = false);
+void deposit(const Expr &staged, Smem tile);
 
 /// An operand of a product.
 struct Factor {

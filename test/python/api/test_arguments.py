@@ -105,8 +105,10 @@ def test_only_unaddressable_arrays_are_copied(monkeypatch):
     q = zeros(2, 4, 3, 64).swapaxes(1, 2)
     k, v = zeros(2, 5, 4, 128)[:, :, ::2, 64:], zeros(2, 5, 2, 128)[..., ::2]
     attn_mlir.attention(q, k, v, target="sm_90a")
-    assert (launched["q"], launched["k"]) == (q.ctypes.data, k.ctypes.data)
-    assert launched["v"] != v.ctypes.data
+    assert launched == dict(q=q.ctypes.data, k=k.ctypes.data, v=v.ctypes.data)
+    swapped = v.astype(np.float16).astype(">f2")
+    attn_mlir.attention(q.astype(np.float16), k.astype(np.float16), swapped, target="sm_90a")
+    assert launched["v"] != swapped.ctypes.data
 
 
 @pytest.mark.parametrize("batch", [(), (2,)])

@@ -99,6 +99,35 @@ def test_any_strides(view, where):
         judge.check(args | {name: VIEWS[view](args[name])}, where)
 
 
+AWKWARD_CASES = {
+    "packed": lambda: inputs.ragged([70, 0, 3], [130, 9, 0], d=72, causal=True),
+    "short pages": lambda: inputs.paged(1, [200, 37], 4, hq=4, hkv=1),
+    "long pages": lambda: inputs.paged(80, [200, 37], 96, d=64),
+    "wide": lambda: inputs.dense(70, 90, hq=1, d=512),
+    "fp8 cache": lambda: inputs.padded(2, [100, 65], 110, d=40, kv_dtype=e4m3),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD_CASES)
+def test_threads_fetch_every_kind_of_input(case, where):
+    args = AWKWARD_CASES[case]()
+    judge.check(args | {name: VIEWS["odd row stride"](args[name]) for name in "qkv"}, where)
+
+
+@pytest.mark.parametrize(("d", "dv"), [(576, 512), (128, 40), (320, 264)])
+@pytest.mark.parametrize("sq", [1, 70])
+def test_threads_fetch_a_latent_cache(sq, d, dv, where):
+    args = inputs.paged(sq, [150, 37], 16, hq=4, hkv=1, d=d)
+    judge.check(inputs.latent(args | dict(k=VIEWS["misaligned start"](args["k"])), dv), where)
+
+
+def test_negative_strides(where):
+    if where == "cuda":
+        pytest.skip("PyTorch has none")
+    args = inputs.dense(70, 90, batch=2, d=64)
+    judge.check(args | {name: args[name][::-1, ::-1, ::-1, ::-1] for name in "qkv"}, where)
+
+
 def test_broadcast_inputs(where):
     args = inputs.dense(70, 90, d=64)
     shape = (3, 90, 2, 64)
