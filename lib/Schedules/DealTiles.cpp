@@ -7,6 +7,7 @@
 // Under a causal mask, a section of the order takes a few KV heads, which stay
 // in L2, from their longest tiles to their shortest. The section before it runs
 // the other way, so lengths never jump, and the shortest tiles come last.
+// Many short sequences get one head a section, and every section runs one way.
 //
 //===----------------------------------------------------------------------===//
 

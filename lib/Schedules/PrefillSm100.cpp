@@ -65,7 +65,9 @@ Config::Config(const Problem &problem, const Tuning &tuning)
   stagedOutput = tuning.get("staged_output", bytes(problem) <= kTileBytes);
   // Following pages takes registers, and so does scattering the output.
   if (problem.pageSize)
-    registers = stagedOutput ? Registers{184, 80, 64} : Registers{184, 88, 56};
+    registers = valueDim <= kRun ? Registers{192, 64, 64}
+                : stagedOutput   ? Registers{184, 80, 64}
+                                 : Registers{184, 88, 56};
   ring.deepen(problem, kTileBytes - bytes(problem), 8);
   // The MMA warp holds a tile of V and one of K at once.
   ring.stages = std::max<int64_t>(tuning.get("key_stages", ring.stages), 2);

@@ -52,25 +52,32 @@ Expr Softmax::score(Expr products, const Expr &key, bool masked) {
   }
   auto apply = [&](const Expr &tile,
                    function_ref<Expr(const Expr &, ArrayRef<Expr>)> function) {
-    Expr keys = key + iota(cast<RankedTensorType>(tile.type()), 1);
+    // The bounds change nothing. They tell LLVM that no key is negative, and
+    // keep it from holding a register for each column outside the loop.
+    Expr keys = clamp(key, 0, INT32_MAX - width(tile)) +
+                iota(cast<RankedTensorType>(tile.type()), 1);
     return map({tile, rows.head(), rows.token(), keys}, [&](ArrayRef<Expr> at) {
       return function(at[0], {work.sequence.batch, at[1], at[2], at[3]});
     });
   };
+  auto hide = [&](const Expr &x, ArrayRef<Expr> place) {
+    return masked && problem.mask
+               ? select(inlineRegion(*problem.mask, place), x, -INFINITY)
+               : x;
+  };
+  // In one pass, what the two regions share is held for one score at a time.
   if (problem.score)
     scores = apply(scores * scale, [&](const Expr &x, ArrayRef<Expr> place) {
       SmallVector<Expr> arguments{x};
       llvm::append_range(arguments, place);
-      return inlineRegion(*problem.score, arguments);
+      return hide(inlineRegion(*problem.score, arguments), place);
     });
   if (!masked)
     return scores;
 
   when(!work.scalesLate, [&] { scores = scores * scale; });
-  if (problem.mask)
-    scores = apply(scores, [&](const Expr &x, ArrayRef<Expr> place) {
-      return select(inlineRegion(*problem.mask, place), x, -INFINITY);
-    });
+  if (problem.mask && !problem.score)
+    scores = apply(scores, hide);
   Expr facing = rows.token() + work.sequence.diagonal;
   Expr end = work.sequence.keys;
   if (problem.right.exists())

@@ -57,6 +57,10 @@ struct Config {
   int64_t outputColumns;
   /// Of those, how many a thread moves to a slot of the output's ring.
   int64_t outgoingColumns;
+  /// With no warps that convert, every thread has all that it can address.
+  struct Registers {
+    int64_t softmax = 0, convert = 0, loneWarps = 0;
+  } registers;
   bool valueInKey, stagedOutput = false;
   KvRing::Options ring;
 };
@@ -95,6 +99,8 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
       key.columns *= 2;
     ring.chunks = {key, value};
   }
+  if (ring.converts(problem))
+    registers = {248, 152, 104};
   ring.scope = scope();
   ring.deepen(problem, kTileBytes - bytes(problem), 12);
   ring.stages = tuning.get("key_stages", ring.stages);
@@ -128,11 +134,18 @@ public:
                              .scope = config.scope()}),
         weightRing("p_ring", {.scope = config.scope()}),
         outputReady("o_ready", {.oneWay = true, .scope = config.scope()}),
-        softmaxRole("softmax", {.warps = kWarpgroupWarps}),
-        mmaRole("mma", {.warps = 1, .leader = config.isPair()}),
-        loadRole("load", {.warps = 1}), queryRole("load_q", {.warps = 1}) {
+        softmaxRole("softmax", {.warps = kWarpgroupWarps,
+                                .registers = config.registers.softmax}),
+        mmaRole("mma", {.warps = 1,
+                        .registers = config.registers.loneWarps,
+                        .leader = config.isPair()}),
+        loadRole("load", {.warps = 1, .registers = config.registers.loneWarps}),
+        queryRole("load_q",
+                  {.warps = 1, .registers = config.registers.loneWarps}) {
     if (kv.converts())
-      convertRole = {"convert", {.warps = kWarpgroupWarps}};
+      convertRole = {
+          "convert",
+          {.warps = kWarpgroupWarps, .registers = config.registers.convert}};
     if (config.stagedOutput) {
       SmemType slot = swizzled(kLanes, config.outgoingColumns,
                                problem.output.type().getElementType());

@@ -71,7 +71,10 @@ Config::Config(const Problem &problem, const Tuning &tuning) {
   queryColumnsInRegisters =
       std::min(tuning.get("query_registers", plain ? 256 : 0), keyDim) /
       columns * columns;
+  bool convertersNeedMost =
+      problem.storedBytes == 1 && !problem.score && !problem.mask;
   registers = queryColumnsInRegisters ? Registers{32, 160, 160}
+              : convertersNeedMost    ? Registers{56, 120, 168}
                                       : Registers{40, 136, 168};
   keyRing.chunks = {{Side::Key, keys, columns}};
   valueRing.chunks = {{Side::Value, valueKeys, halfDim}};

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from attn_mlir import _native
-from conformance import judge
+from conformance import judge, mixes
 
 from . import sass, shipped
 
@@ -31,6 +31,20 @@ def test_ptxas_loses_nothing(name, target):
     assert not re.search(r"UTC\w*MMA.*\n.*BRA\.U\.ANY", code.sass)
     # If it takes a loop for divergent, it passes wgmma's descriptors through ordinary registers.
     assert target != "sm_90a" or "BRA.DIV" not in code.sass
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(90, id="mask-and-score-divide-the-key"),
+        pytest.param(245, id="paged-narrow-head"),
+        pytest.param(410, id="fp8-cache-with-mask-and-score"),
+    ],
+)
+def test_crowded_mix_does_not_spill(seed):
+    report = assemble(judge.compiled(mixes.mix(seed), "sm_100a").ptx).report
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report
 
 
 def test_sm100_prefill_uses_the_chip():
