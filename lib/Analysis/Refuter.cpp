@@ -58,6 +58,8 @@ public:
 
   std::optional<bool> test(Term condition) override {
     std::optional<int64_t> value = evaluate(condition);
+    if (value && *value)
+      ++timesTrue[condition.atom];
     return value ? std::optional(*value != 0) : std::nullopt;
   }
   std::optional<Interval> pin(Term index) override;
@@ -70,6 +72,8 @@ public:
   }
   /// Each loop that took a step, with the magnitude of its actor's steps since.
   SmallVector<int> getSequels() const;
+  /// Each condition that held, with the magnitude of how often.
+  SmallVector<int> getBranches() const;
   /// Adds the trip counts and arguments to a finding.
   void describe(ProtocolFinding &finding) const;
 
@@ -99,6 +103,7 @@ private:
   llvm::MapVector<Operation *, Trips> loops;
   /// By the atom of a trip count: who first entered its loop, and when.
   llvm::MapVector<int, std::pair<int, int64_t>> firstEntries;
+  llvm::MapVector<int, int64_t> timesTrue;
 };
 
 /// Clean runs, filed under the traits that they had.
@@ -138,7 +143,8 @@ private:
   Refutation result;
   /// A fault in a rare loop may show only a lap of a ring later, so runs are
   /// kept both for their values and for how long they went on after each loop.
-  Corpus byValue, bySequel;
+  /// Others need a rare branch to be taken more than once.
+  Corpus byValue, bySequel, byBranch;
   Inputs witness;
   int64_t witnessLength = 0;
 };
@@ -266,6 +272,13 @@ SmallVector<int> ConcreteIntegers::getSequels() const {
   return sequels;
 }
 
+SmallVector<int> ConcreteIntegers::getBranches() const {
+  SmallVector<int> branches;
+  for (auto [atom, times] : timesTrue)
+    branches.push_back(atom * kMagnitudes + getMagnitude(times));
+  return branches;
+}
+
 void ConcreteIntegers::describe(ProtocolFinding &finding) const {
   for (auto &[op, trips] : loops) {
     std::string counts =
@@ -331,6 +344,8 @@ bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
       byValue.add(trait, inputs);
     for (int sequel : integers.getSequels())
       bySequel.add(sequel, inputs);
+    for (int branch : integers.getBranches())
+      byBranch.add(branch, inputs);
     ++result.cleanRuns;
     result.longestRun = std::max(result.longestRun, integers.getLength());
   }
@@ -344,7 +359,8 @@ bool Refuter::attempt(Inputs given, int64_t mostSteps, int64_t &budget) {
 }
 
 Inputs Refuter::chooseStart() {
-  const Corpus &corpus = sampler.below(2) ? byValue : bySequel;
+  const Corpus &corpus =
+      *std::array{&byValue, &bySequel, &byBranch}[sampler.below(3)];
   if (corpus.empty() || sampler.below(4) == 0)
     return {};
   Inputs inputs = corpus.pickRare(sampler);
