@@ -68,11 +68,16 @@ def test_gpt2(device):
     attn_mlir.register_transformers()
     tokenizer = transformers.AutoTokenizer.from_pretrained(gpt2.MODEL, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
-    batch = tokenizer([gpt2.TEXT[:50], "The capital of France"], padding=True, return_tensors="pt")
+
+    def encode(*texts):
+        return tokenizer(list(texts), padding=True, return_tensors="pt").to(device)
+
     load = transformers.AutoModelForCausalLM.from_pretrained
     exact, rounded, _ = variants(load(gpt2.MODEL, attn_implementation="eager"), device)
     ours = load(gpt2.MODEL, attn_implementation="attn_mlir", dtype=torch.float16).to(device)
-    assert_logits_agree((exact, rounded, ours), **batch.to(device))
+    # Over a dozen tokens, the error is mostly luck in how one or two top logits round.
+    assert_logits_agree((exact, rounded, ours), **encode(gpt2.TEXT[:300], gpt2.TEXT[-150:]))
+    batch = encode(gpt2.TEXT[:50], "The capital of France")
     got, want = (
         tokenizer.batch_decode(model.generate(**batch, max_new_tokens=6, do_sample=False))
         for model in (ours, exact)
