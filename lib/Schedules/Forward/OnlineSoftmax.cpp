@@ -102,6 +102,13 @@ Expr OnlineSoftmax::setReference(const Expr &next, const Expr &scores) {
   return result;
 }
 
+/// A bias's tile leaves no registers for the bound. With a softcap, the plain
+/// maximum is free, as it runs while the tanh unit sets the pace.
+static bool boundsByBits(const Problem &problem) {
+  return problem.target == Target::SM90 && findBiases(problem).empty() &&
+         !problem.softcap.exists();
+}
+
 /// The largest of zero and the scores that are `columns` apart. Floats that are
 /// not negative are ordered as their bits are, and SM90 takes the maximum of
 /// three integers in one instruction, but only of two floats.
@@ -130,8 +137,7 @@ OnlineSoftmax::Correction OnlineSoftmax::observe(const KeyBlock &block,
   // The threads of a row need not compare notes unless one of them has news.
   bool ownsRow =
       getTileLayout(cast<RankedTensorType>(scores.type())).lanesPerRow == 1;
-  // A bias's tile leaves no registers for the bound.
-  Expr possible = problem.target == Target::SM90 && findBiases(problem).empty()
+  Expr possible = boundsByBits(problem)
                       ? callsForCorrection(boundByBits(scores, width(sums)))
                       : true;
   Var needed = false, result = scores;
