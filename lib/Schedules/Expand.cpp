@@ -35,9 +35,7 @@ static void expand(AttentionOpInterface op, Target target,
   if (suitsNarrow(problem))
     leaveScalesToNotes(problem);
   repackInputs(problem, name);
-  // An fp8 query is rounded itself, and far less exact than K to begin with.
-  if (getElementTypeOrSelf(op.getQuery()) == problem.operand &&
-      !suitsLatent(problem))
+  if (!suitsLatent(problem))
     avoidRoundingKeys(problem, name);
   if (auto backward = dyn_cast<AttentionBackwardOp>(*op))
     launchBackward(name, backward, problem, options);

@@ -51,6 +51,13 @@ class _Part(NamedTuple):
         runs = 1 if self.scales is None else _arrays.with_attributes(self.scales).shape[-1]
         return int(self.shape[-1] // runs)
 
+    @property
+    def rounds(self) -> bool:
+        """Whether its scaled values have more bits than a 16-bit type holds."""
+        if self.scales is None or not self.run:
+            return False
+        return _arrays.dtype_name(_arrays.with_attributes(self.scales).dtype) == "float32"
+
 
 def to_operands(q: Any, k: Any, v: Any, scale: Any) -> tuple[Any, ...]:
     """The scale; and q, k, v and the `COMPANIONS`, as the op takes them.
@@ -60,18 +67,20 @@ def to_operands(q: Any, k: Any, v: Any, scale: Any) -> tuple[Any, ...]:
     query, key, value = _flatten("q", q), _flatten("k", k), _flatten("v", v)
     parts = query + key + value
     element = next((part.dtype for part in parts if part.dtype != FP8), "bfloat16")
-    # Only joined arrays have gradients.
-    trains = len(key + value) > 2 and any(_needs_gradient(part.data) for part in parts)
+    # Only joined arrays have gradients, but joining would round keys that have float32 scales.
+    rounds = any(part.rounds for part in key)
+    trains = len(key + value) > 2 and not rounds and any(_needs_gradient(x.data) for x in parts)
     joins_all = trains or not _is_read_in_place(key) or not _is_read_in_place(value)
     if joins_all or len(query) > 1 or not _is_read_in_place(query):
         query = _join(query, element)
     if joins_all:
         value = _join(value, element)
-    if joins_all and (trains or key[0].scales is None or not _is_read_in_place(key)):
-        regrouped = None if trains else _regroup(query[0].data, key)
-        if regrouped and scale is None:
+    if joins_all and not rounds:
+        key = _join(key, element)
+    elif not _is_read_in_place(key):
+        if scale is None:
             scale = query[0].shape[-1] ** -0.5
-        query, key = regrouped or (query, _join(key, element))
+        query, key = _regroup(query[0].data, key)
     firsts = query[0], key[0], value[0]
     tails = (parts[1].data if len(parts) > 1 else None for parts in (key, value))
     return scale, *(part.data for part in firsts), *(part.scales for part in firsts), *tails
@@ -166,8 +175,8 @@ def _join(parts: list[_Part], element: str) -> list[_Part]:
     return [_Part(wide[0] if len(wide) == 1 else xp.concatenate(wide, -1), None)]
 
 
-def _regroup(q: Array, key: list[_Part]) -> tuple[list[_Part], list[_Part]] | None:
-    """q and k with k's scaled columns first, in equal runs, if the head size allows.
+def _regroup(q: Array, key: list[_Part]) -> tuple[list[_Part], list[_Part]]:
+    """q and k with k's scaled columns first, in equal runs.
 
     Joining would round those columns, which scores magnify. Their order does not matter to the
     scores, and nor do columns of zeros.
@@ -175,8 +184,8 @@ def _regroup(q: Array, key: list[_Part]) -> tuple[list[_Part], list[_Part]] | No
     ends = list(itertools.accumulate(part.shape[-1] for part in key))
     scaled = [part for part in key if part.scales is not None and part.run]
     others = [part for part in key if part.scales is None and part.run]
-    if not scaled or ends[-1] != q.shape[-1]:
-        return None
+    if ends[-1] != q.shape[-1]:
+        raise ValueError(f"'k' must have the {q.shape[-1]} columns of 'q', not {ends[-1]}")
     run = math.gcd(*(part.run + -part.run % _RUN_COLUMNS for part in scaled), _PART_COLUMNS)
     # For each new column and each new scale, the old one. -1 stands for a zero.
     first: list[int] = []
@@ -194,7 +203,11 @@ def _regroup(q: Array, key: list[_Part]) -> tuple[list[_Part], list[_Part]] | No
     runs += [-1] * (len(first) // run - len(runs))
     rest += [-1] * (-len(rest) % _HEAD_COLUMNS)
     if len(first + rest) > _WIDEST_KEY:
-        return None
+        raise UnsupportedError(
+            f"'k' would have {len(first + rest)} columns, and not at most {_WIDEST_KEY}, once its "
+            f"scaled runs are padded to multiples of {_RUN_COLUMNS} and together to a multiple of "
+            f"{_PART_COLUMNS}"
+        )
 
     xp = _library([_Part(q, None), *key])
 

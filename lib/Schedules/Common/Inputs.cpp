@@ -8,7 +8,8 @@ namespace mlir::attn::schedules {
 
 void avoidRoundingKeys(Problem &problem, const Twine &name) {
   Parts &parts = problem.keyParts;
-  if (!hasRoundingScales(parts))
+  // Nothing is gained if the query was rounded when it was widened.
+  if (!hasRoundingScales(parts) || hasRoundingScales(problem.queryParts))
     return;
   problem.valueInKey = false;
   if (!parts.tail && parts.scales.size(-1).is(1)) {

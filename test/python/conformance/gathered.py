@@ -107,6 +107,7 @@ ROUNDING = {
     "runs-decode": lambda: with_scales(paged(1, [200, 90], 16, hq=16, hkv=2, d=96), "kv", 3),
     "runs-prefill": lambda: with_scales(dense(200, 100, hq=1), "kv", 2),
     "regrouped": scaled_last,
+    "fp8-query": lambda: with_scales(dense(200, 100, hq=1, dtype=e4m3, scale=0.3), "kv", 2),
 }
 
 CASES = {

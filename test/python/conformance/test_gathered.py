@@ -24,10 +24,27 @@ def test_scales_do_not_round_the_keys(name, where):
     args = inputs.scaled(gathered.build(name), q=6)
     judge.check(args, where)
 
-    dtype = args["q"].dtype
+    dtype = bfloat16 if args["q"].dtype == float8_e4m3fn else args["q"].dtype
     rounded = reference.attention(**args | dict(k=reference.values(args["k"]).astype(dtype)))
     with pytest.raises(AssertionError, match="rows are wrong"):
         judge.check_result(args, rounded.astype(dtype))
+
+
+def test_keys_that_only_a_rounded_copy_could_hold_are_refused():
+    args = inputs.dense(1, 9, hq=1, d=576, dv=64)
+    with pytest.raises(attn_mlir.UnsupportedError, match="'k' would have 768 columns"):
+        attn_mlir.attention(**inputs.with_scales(args, "k", 24))
+
+
+@pytest.mark.full
+def test_a_query_that_needs_a_gradient_meets_the_same_keys():
+    args = judge.to_torch(gathered.build("regrouped"), "cpu") | dict(target="sm_90a")
+    plain = attn_mlir.attention(**args)
+    args["q"].requires_grad_()
+    watched = attn_mlir.attention(**args)
+    assert watched.equal(plain)
+    with pytest.raises(attn_mlir.UnsupportedError, match="no gradient with fp8 inputs"):
+        watched.sum().backward()
 
 
 @pytest.mark.full
