@@ -7,6 +7,7 @@ attn_library(AttnSchedules
   Backward/KeyTiling.cpp
   Backward/Launch.cpp
   Backward/ListedSweep.cpp
+  Backward/Margins.cpp
   Backward/Operands.cpp
   Backward/Panels.cpp
   Backward/Relay.cpp
@@ -36,6 +37,7 @@ attn_library(AttnSchedules
   Common/Problem.cpp
   Common/Repack.cpp
   Common/RowLookahead.cpp
+  Common/Scales.cpp
   Common/Scheduler.cpp
   Common/ScoreTransform.cpp
   Common/Segments.cpp

@@ -11,7 +11,7 @@ namespace mlir::attn::schedules {
 enum class Mode : uint8_t {
   /// Each tile of queries meets all of its keys in one cluster.
   Prefill,
-  /// Few queries, and their keys are shared out over the whole GPU.
+  /// Few queries, and their keys are split over the whole GPU.
   Decode,
 };
 

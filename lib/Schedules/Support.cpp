@@ -113,7 +113,7 @@ llvm::Error attn::checkSupported(AttentionOpInterface op, Target) {
           inner->getName());
   if (op.getBatchInvariant() && op.getDropoutP())
     return refuse("batch_invariant cannot go with dropout, which depends on a "
-                  "row's place in the batch");
+                  "row's position in the batch");
   for (const NamedOperand &operand : getNamedOperands(op)) {
     if (!operand.spec.isMatrix ||
         !llvm::is_contained({"d", "dv"}, operand.dimensions.back()))

@@ -13,7 +13,7 @@ namespace mlir::attn::schedules {
 constexpr int64_t kSmallArray = 1 << 12, kCopies = 256;
 constexpr int64_t kThreads = 128;
 
-/// Launches a kernel that shares out the numbers below `count` among threads.
+/// Launches a kernel that divides the numbers below `count` among threads.
 static void launchOver(const Twine &name, Target target, const Expr &count,
                        function_ref<void(Expr)> body) {
   constexpr int64_t kCtasPerSm = 16;

@@ -114,9 +114,9 @@ void KeySums::update(FixedPoint::Phase phase, const Task &task, Matrix matrix,
     Expr rowPeaks = map({rows}, [&](ArrayRef<Expr> row) {
       return peaks.load({row[0], int64_t(matrix)});
     });
-    Expr places = column + (firstTotal(task, matrix) - task.of(matrix).first) +
-                  interleave(iota(cast<RankedTensorType>(terms.type()), 1));
-    map({select(exists, terms, 0.0), rowPeaks, rows, places},
+    Expr columns = column + (firstTotal(task, matrix) - task.of(matrix).first) +
+                   interleave(iota(cast<RankedTensorType>(terms.type()), 1));
+    map({select(exists, terms, 0.0), rowPeaks, rows, columns},
         [&](ArrayRef<Expr> own) {
           fixed.add(own[0], own[1], totals, {own[2], own[3]});
           return own[0];

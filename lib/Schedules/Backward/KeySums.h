@@ -15,7 +15,7 @@ namespace mlir::attn::schedules {
 /// sequence and then by key.
 class KeySums {
 public:
-  /// On the host. The tasks of `schedules` take turns with one workspace.
+  /// On the host. The tasks of `schedules` use one workspace, one at a time.
   KeySums(const Problem &problem, ArrayRef<SweepSchedule> schedules,
           int64_t scratchBytes);
 

@@ -36,10 +36,10 @@ KeyTiling::KeyTiling(const Problem &original, int64_t rows, int64_t block)
   tiling.keyAlignment = block;
 }
 
-std::pair<Tile, BlockSequence> KeyTiling::restore(const Tile &turned,
+std::pair<Tile, BlockSequence> KeyTiling::restore(const Tile &exchanged,
                                                   BlockSequence blocks) const {
-  Tile tile(original, tiling, original.sequence(turned.sequence.batch),
-            turned.kvHead, turned.firstToken / tiling.tokens());
+  Tile tile(original, tiling, original.sequence(exchanged.sequence.batch),
+            exchanged.kvHead, exchanged.firstToken / tiling.tokens());
   if (original.keyLengths)
     blocks.narrow(
         0, select(tile.firstToken < tile.sequence.keys, blocks.count(), 0));

@@ -7,13 +7,13 @@
 
 namespace mlir::attn::schedules {
 
-/// The problem with keys in the place of queries, so that the components which
+/// The problem with keys and queries exchanged, so that the components which
 /// deal out tiles and find their blocks do that for keys.
 struct KeyTiling {
   KeyTiling(const Problem &original, int64_t rows, int64_t block);
 
   /// The same tile of the original problem, and its blocks.
-  std::pair<Tile, BlockSequence> restore(const Tile &turned,
+  std::pair<Tile, BlockSequence> restore(const Tile &exchanged,
                                          BlockSequence blocks) const;
 
   const Problem &original;

@@ -3,6 +3,7 @@
 #include "Backward/Launch.h"
 #include "Backward/CapturedGradients.h"
 #include "Backward/ListedSweep.h"
+#include "Backward/Margins.h"
 #include "Backward/Operands.h"
 #include "Backward/Panels.h"
 #include "Backward/RelaySweep.h"
@@ -42,45 +43,6 @@ static std::string nameOf(const Task &task) {
                                     : "_dkv";
   int64_t first = task.score.first + task.value.first;
   return first ? name + "_from_" + std::to_string(first) : name;
-}
-
-/// In a kernel: zeroes the packed rows before the first sequence and after the
-/// last, which no tile owns.
-static void clearMargins(Array gradient, Array offsets, const Expr &batch) {
-  constexpr int64_t kRows = 64, kColumns = 32;
-  Expr total = gradient.size(0);
-  auto offset = [&](const Expr &entry) {
-    return clamp(toIndex(offsets.load({entry})), 0, total);
-  };
-  auto type =
-      tileType(Distribution::Fragment, kRows, kColumns, builder().getF32Type());
-  auto clear = [&](const Expr &begin, const Expr &end) {
-    Expr heads = gradient.size(1);
-    Expr tiles = ceilDiv(end - begin, kRows) * heads;
-    loop(clusterId(), tiles, clusterCount(), [&](const Expr &tile) {
-      Expr rows = begin + tile / heads * kRows +
-                  iota(getRowVectorType(type, builder().getI32Type()), 0);
-      loop(0, gradient.size(2), kColumns, [&](const Expr &column) {
-        scatter(Expr(0.0).as(type), gradient, {rows, tile % heads, column},
-                rows < end);
-      });
-    });
-  };
-  clear(0, offset(0));
-  clear(offset(batch), total);
-}
-
-static void launchClear(const Twine &name, const Problem &problem,
-                        const Gradients &gradients) {
-  launch({name.str(), problem.target}, {smCount()}, [&] {
-    on(Role("clear", {.warps = kWarpgroupWarps}), [&] {
-      if (problem.queryOffsets)
-        clearMargins(gradients.query, problem.queryOffsets, problem.batch);
-      if (problem.keyOffsets)
-        for (Array gradient : {gradients.key, gradients.value})
-          clearMargins(gradient, problem.keyOffsets, problem.batch);
-    });
-  });
 }
 
 void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
@@ -152,7 +114,7 @@ void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
         launchSweeps(own, problem, schedule, gradients, statistics);
     });
   if (problem.queryOffsets || problem.keyOffsets)
-    launchClear(name + "_clear", problem, gradients);
+    launchClearMargins(name + "_clear", problem, gradients);
   captured.finish(name);
   if (Array sinks{op.getGradSinks()})
     launchSinkGradient(name + "_dsinks", problem, statistics, sinks);

@@ -134,11 +134,11 @@ Smem Operands::summed(Matrix matrix, const Slot &slot) const {
 
 Expr Operands::statistic(Statistic which, const Slot &slot,
                          const Expr &products, const Expr &column) const {
-  int64_t count = width(products), parts = config.block / count;
+  int64_t count = width(products), pieces = config.block / count;
   auto type = cast<RankedTensorType>(products.type());
   return statistics[slot]
-      .view(rowMajor(kStatistics * parts, count, type.getElementType()))
-      .rows(int64_t(which) * parts + column / count, 1)
+      .view(rowMajor(kStatistics * pieces, count, type.getElementType()))
+      .rows(int64_t(which) * pieces + column / count, 1)
       .load(type.clone({1, count}));
 }
 

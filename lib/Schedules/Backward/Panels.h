@@ -4,8 +4,8 @@
 // the scores again for each range of columns. So one kernel stores P and dS,
 // and another multiplies them: dQ = dS K, dK = dS^T Q and dV = P^T dO.
 //
-// They take turns on *panels* that fit in the scratch: some whole query heads,
-// or else one piece of a head's queries.
+// The two run once for each *panel* that fits in the scratch: some whole query
+// heads, or else one piece of a head's queries.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,4 +1,4 @@
-//===- Relay.cpp - The warps that add shares of dQ in their turn ----------===//
+//===- Relay.cpp - The warps that add contributions to dQ -----------------===//
 
 #include "Backward/Relay.h"
 
@@ -7,18 +7,18 @@ namespace mlir::attn::schedules {
 // A warp stores eight columns of a fragment at a time. In slabs of that width,
 // they fall into different banks.
 Relay::Relay(int64_t block, int64_t columns, int64_t stages, int64_t registers)
-    : shares(region("dq", inSlabsOf(8, block, columns, builder().getF32Type()),
-                    stages)),
+    : contributions(region(
+          "dq", inSlabsOf(8, block, columns, builder().getF32Type()), stages)),
       offered("dq_offered", {.stages = stages}),
       due("dq_due", {.stages = stages, .oneWay = true}),
-      waiter("await_turn", {.warps = 1, .registers = registers}),
+      waiter("await_dq", {.warps = 1, .registers = registers}),
       adder("add_dq", {.warps = 1, .registers = registers}) {}
 
 /// Only the relay reads the sums, so TMA moves the bytes as they lie.
 Smem Relay::asRows(const Slot &slot) const {
-  SmemType type = shares.type();
+  SmemType type = contributions.type();
   constexpr int64_t kColumns = RelaySweep::kSumColumns;
-  return shares[slot].view(
+  return contributions[slot].view(
       rowMajor(type.getRows() * type.getColumns() / kColumns, kColumns,
                type.getElementType()));
 }
@@ -31,11 +31,11 @@ void Relay::run(const RelaySweep &sweep) const {
     Expr follows = sweep.follows(step), finishes = sweep.finishes(step);
     Slot slot = offered.acquire();
     when(follows & finishes, [&] {
-      sweep.awaitTurn(step);
+      sweep.awaitPredecessor(step);
       tmaLoad(sweep.sumsBox(step), asRows(slot), slot);
     });
     slot.commit();
-    when(follows & !finishes, [&] { sweep.awaitTurn(step); });
+    when(follows & !finishes, [&] { sweep.awaitPredecessor(step); });
     due.acquire().commit();
   });
   forEachStep(adder, [&](const Step &step) {
@@ -50,14 +50,14 @@ void Relay::run(const RelaySweep &sweep) const {
     });
     tmaWaitLanded();
     slot.release();
-    when(passesOn, [&] { sweep.endTurn(step); });
+    when(passesOn, [&] { sweep.reportAdded(step); });
   });
 }
 
 void Relay::hand(const RelaySweep &sweep, const Step &step, const Expr &terms,
                  const Expr &row, const Expr &column) const {
   auto type = cast<RankedTensorType>(terms.type());
-  Smem own = shares[offered.wait()]
+  Smem own = contributions[offered.wait()]
                  .rows(row, type.getDimSize(0))
                  .columns(column, width(terms));
   // The checker takes both arms of a branch on a vote at once. It would run out

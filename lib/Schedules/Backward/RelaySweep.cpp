@@ -134,20 +134,20 @@ void RelayOrder::visit(const Expr &number, const Gradients &gradients,
     return Tile(keys.transposed, keys.tiling, sequence, head / problem.group,
                 index);
   };
-  auto queriesOf = [&](const Tile &turned) {
-    return KeyRange(keys.transposed, keys.tiling, sequence, turned.firstToken,
-                    turned.lastToken());
+  auto queriesOf = [&](const Tile &exchanged) {
+    return KeyRange(keys.transposed, keys.tiling, sequence,
+                    exchanged.firstToken, exchanged.lastToken());
   };
-  Tile turned = tileAt(keyTile), next = tileAt(keyTile + 1);
-  auto [tile, blocks] = keys.restore(turned, BlockSequence(turned));
+  Tile exchanged = tileAt(keyTile), next = tileAt(keyTile + 1);
+  auto [tile, blocks] = keys.restore(exchanged, BlockSequence(exchanged));
   tile.firstHead = head;
-  RelaySweep::Place place{
+  RelaySweep::Position position{
       number, number - stride,
       select(next.firstToken < tile.sequence.keys, queriesOf(next).begin,
              INT32_MAX),
       select(keyTile > 0, queriesOf(tileAt(keyTile - 1)).end, 0)};
   run({KeySweep(tile, blocks, gradients, statistics, sequence.queries), *this,
-       place});
+       position});
 }
 
 Expr RelaySweep::rounds() const { return order.rounds; }
@@ -197,13 +197,13 @@ Expr RelaySweep::mark(const Step &step) const {
 
 // A tile that follows another is not the first. The branch shows that to the
 // checker.
-void RelaySweep::awaitTurn(const Step &step) const {
-  when(place.previous >= 0,
-       [&] { order.progress.await(place.previous, mark(step)); });
+void RelaySweep::awaitPredecessor(const Step &step) const {
+  when(position.previous >= 0,
+       [&] { order.progress.await(position.previous, mark(step)); });
 }
 
-void RelaySweep::endTurn(const Step &step) const {
-  order.progress.report(place.number, mark(step));
+void RelaySweep::reportAdded(const Step &step) const {
+  order.progress.report(position.number, mark(step));
 }
 
 Box RelaySweep::sumsBox(const Step &step) const {

@@ -1,11 +1,11 @@
 //===- RelaySweep.h - A key sweep that sums dQ too ------------------------===//
 //
-// A tile of keys holds dS, so it can also compute its share of dQ for each
-// block of queries, which spares the query sweep. The tiles that meet a block
-// add their shares in global memory, from the last tile to the first. Each
-// waits for the one before, so every run gives the same bits.
+// A tile of keys holds dS, so it can also compute its *contribution* to dQ for
+// each block of queries, which spares the query sweep. The tiles that meet a
+// block add their contributions in global memory, from the last tile to the
+// first. Each waits for the one before, so every run gives the same bits.
 //
-// The first of them stores its share. The last loads the sum, adds its own and
+// The first of them only stores. The last loads the sum, adds its own and
 // writes dQ. So no kernel has to clear the sums, or to round them.
 //
 //===----------------------------------------------------------------------===//
@@ -25,15 +25,16 @@ class RelayOrder;
 class RelaySweep : public KeySweep {
 public:
   /// Where a tile stands in the relay.
-  struct Place {
-    /// Its turn of the tile loop, and that of the tile with the next keys.
+  struct Position {
+    /// Its ticket, and that of the tile with the next keys.
     Expr number, previous;
     /// The first query that those next keys meet, and the first that no earlier
     /// keys do.
     Expr firstShared, firstFinished;
   };
-  RelaySweep(const KeySweep &sweep, const RelayOrder &order, const Place &place)
-      : KeySweep(sweep), order(order), place(place) {}
+  RelaySweep(const KeySweep &sweep, const RelayOrder &order,
+             const Position &position)
+      : KeySweep(sweep), order(order), position(position) {}
 
   Expr countSteps() const { return blocks.count() * rounds(); }
   void forEachStep(function_ref<void(const Step &)> visit) const override;
@@ -46,15 +47,15 @@ public:
 
   /// Whether another tile adds to the step's dQ before this one.
   Expr follows(const Step &step) const {
-    return step.block.firstKey >= place.firstShared;
+    return step.block.firstKey >= position.firstShared;
   }
   /// Whether none does after it.
   Expr finishes(const Step &step) const {
-    return step.block.firstKey >= place.firstFinished;
+    return step.block.firstKey >= position.firstFinished;
   }
 
-  void awaitTurn(const Step &step) const;
-  void endTurn(const Step &step) const;
+  void awaitPredecessor(const Step &step) const;
+  void reportAdded(const Step &step) const;
   /// The step's sums so far, as plain rows of `kSumColumns`.
   Box sumsBox(const Step &step) const;
   static constexpr int64_t kSumColumns = 256;
@@ -67,7 +68,7 @@ private:
   Expr mark(const Step &step) const;
 
   const RelayOrder &order;
-  Place place;
+  Position position;
 };
 
 /// A kernel whose parameters are chosen.
@@ -76,7 +77,7 @@ struct RelaySchedule {
   using TileLoop =
       function_ref<void(Role, function_ref<void(const RelaySweep &)>)>;
 
-  /// How many keys a CTA owns, and the shape of a share of dQ.
+  /// How many keys a CTA owns, and the shape of a contribution to dQ.
   int64_t rows, block, columns;
   std::function<void(TileLoop)> emit;
 };

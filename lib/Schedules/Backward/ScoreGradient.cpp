@@ -52,16 +52,16 @@ Expr ScoreGradient::regionSlope(const Weights &weights) const {
   });
 }
 
-/// SM100's products outrun its exponentials, so polynomials take a share.
+/// SM100's products outrun its exponentials, so some are polynomials.
 static Expr exponentiate(const Problem &problem, const Expr &bits) {
-  constexpr int64_t kPeriod = 32, kShare = 8;
+  constexpr int64_t kPeriod = 32, kByPolynomial = 8;
   if (problem.target != Target::SM100 || width(bits) % kPeriod)
     return exp2(bits);
   SmallVector<Expr> runs;
   for (int64_t first = 0; first < width(bits); first += kPeriod) {
-    runs.push_back(exp2(slice(bits, first, kPeriod - kShare)));
-    runs.push_back(
-        exp2Polynomial(slice(bits, first + kPeriod - kShare, kShare)));
+    runs.push_back(exp2(slice(bits, first, kPeriod - kByPolynomial)));
+    runs.push_back(exp2Polynomial(
+        slice(bits, first + kPeriod - kByPolynomial, kByPolynomial)));
   }
   return concat(runs);
 }

@@ -8,7 +8,7 @@
 
 namespace mlir::attn::schedules {
 
-/// The elementwise part of every backward kernel:
+/// The elementwise maths of every backward kernel:
 ///
 ///   P = exp(score(Q K^T) - lse)      dS = P * score' * (dP * M - delta)
 ///

@@ -13,12 +13,12 @@ namespace mlir::attn::schedules {
 struct Sections {
   Expr tiles() const { return units * ranks; }
 
-  struct Place {
+  struct Position {
     Expr unit, rank;
     /// How much lower the number of the unit's previous tile is.
     Expr stride;
   };
-  Place locate(const Expr &number) const {
+  Position locate(const Expr &number) const {
     Expr firstUnit = number / ranks / width * width;
     Expr inSection = number - firstUnit * ranks;
     Expr stride = max(min(width, units - firstUnit), 1);

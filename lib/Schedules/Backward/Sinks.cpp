@@ -1,8 +1,9 @@
 //===- Sinks.cpp - The gradient of the sinks ------------------------------===//
 //
 // A sink is a key whose value is 0, so each query adds -weight * delta to its
-// gradient. Threads first sum shares of a head's queries, and a second kernel
-// adds those up. The shares do not depend on the GPU, and so nor do the bits.
+// gradient. Threads first sum some of a head's queries each, and a second
+// kernel adds those subtotals. They do not depend on the GPU, and so nor do the
+// bits.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,18 +13,18 @@
 
 namespace mlir::attn::schedules {
 
-/// Shares go by sequence and by token.
-constexpr int64_t kSequenceShares = 4, kTokenShares = 256;
+/// A thread takes every so many sequences, and every so many of their tokens.
+constexpr int64_t kSequenceStride = 4, kTokenStride = 256;
 
-static Expr sumShare(const Problem &problem, const Statistics &statistics,
-                     const Expr &head) {
+static Expr sumOwnQueries(const Problem &problem, const Statistics &statistics,
+                          const Expr &head) {
   Expr sink = problem.sinks.load({head}) * statistics.lseScale();
   double toBits = std::numbers::log2e / statistics.lseScale();
   Var sum = 0.0;
-  loop(clusterId(Axis::Y), problem.batch, kSequenceShares,
+  loop(clusterId(Axis::Y), problem.batch, kSequenceStride,
        [&](const Expr &batch) {
          Sequence sequence = problem.sequence(batch);
-         loop(threadId(), sequence.queries, kTokenShares,
+         loop(threadId(), sequence.queries, kTokenStride,
               [&](const Expr &token) {
                 auto load = [&](Statistic which) {
                   return statistics.load(which, sequence, head, token);
@@ -38,14 +39,14 @@ static Expr sumShare(const Problem &problem, const Statistics &statistics,
 void launchSinkGradient(const Twine &name, const Problem &problem,
                         const Statistics &statistics, Array gradient) {
   int64_t heads = problem.kvHeads * problem.group;
-  Array shares = workspace({heads, kSequenceShares * kTokenShares},
-                           builder().getF32Type());
-  launch({(name + "_shares").str(), problem.target}, {heads, kSequenceShares},
-         [&] {
-           on(Role("add", {.warps = kTokenShares / kWarpThreads}), [&] {
-             shares.store(
-                 sumShare(problem, statistics, clusterId()),
-                 {clusterId(), clusterId(Axis::Y) * kTokenShares + threadId()});
+  Array subtotals = workspace({heads, kSequenceStride * kTokenStride},
+                              builder().getF32Type());
+  launch({(name + "_subtotals").str(), problem.target},
+         {heads, kSequenceStride}, [&] {
+           on(Role("add", {.warps = kTokenStride / kWarpThreads}), [&] {
+             subtotals.store(
+                 sumOwnQueries(problem, statistics, clusterId()),
+                 {clusterId(), clusterId(Axis::Y) * kTokenStride + threadId()});
            });
          });
   launch({name.str(), problem.target}, {heads}, [&] {
@@ -56,9 +57,9 @@ void launchSinkGradient(const Twine &name, const Problem &problem,
       auto type = tileType(Distribution::Fragment, kRows, kColumns, f32);
       Expr head = clusterId();
       Var total = Expr(0.0).as(getRowVectorType(type, f32));
-      loop(0, shares.size(1), kColumns, [&](const Expr &first) {
-        Expr terms = map({first + iota(type, 1)}, [&](ArrayRef<Expr> share) {
-          return shares.load({head, share[0]});
+      loop(0, subtotals.size(1), kColumns, [&](const Expr &first) {
+        Expr terms = map({first + iota(type, 1)}, [&](ArrayRef<Expr> number) {
+          return subtotals.load({head, number[0]});
         });
         total = reduce(Reduction::Add, terms, total);
       });

@@ -2,7 +2,7 @@
 //
 // Two chains run side by side. The scores become P, which is summed into dV,
 // and dP becomes dS, which is summed into dQ or dK. All of these lie in TMEM.
-// While some warpgroups work on one chain, with a part of a block's columns
+// While some warpgroups work on one chain, with some of a block's columns
 // each, the tensor cores work on the other.
 //
 // If TMEM has room, P and dS have cells of their own, and a chain's next
@@ -27,7 +27,7 @@ struct Config : OperandConfig {
   Config(const Problem &problem, const Task &task);
 
   /// The warpgroups that share a block, and the columns of each.
-  int64_t workers, part;
+  int64_t workers, workerColumns;
   bool inPlace;
 };
 
@@ -49,7 +49,7 @@ Config::Config(const Problem &problem, const Task &task)
   // Unless they wait for the tensor cores, more workers hide more latency.
   bool takesFour = block == 128 && rows == 128 && !inPlace;
   workers = choose<int64_t>({{takesFour, 4}, {block > 16, 2}}, 1);
-  part = block / workers;
+  workerColumns = block / workers;
 }
 
 TmemType getTmemType(const Config &config, int64_t columns, Type element) {
@@ -122,13 +122,15 @@ private:
   }
 
   /// In place, each worker writes only over the products that it has read.
-  Tmem factorPart(const Chain &chain, const Expr &number) const {
+  Tmem workerFactor(const Chain &chain, const Expr &number) const {
     if (!config.inPlace)
-      return chain.factor.columns(number * config.part, config.part);
+      return chain.factor.columns(number * config.workerColumns,
+                                  config.workerColumns);
     return chains.back()
-        .product.columns(number * config.part, config.part)
-        .view(getTmemType(config, 2 * config.part, problem.operand))
-        .columns(chain.inPlace ? 0 : config.part, config.part);
+        .product.columns(number * config.workerColumns, config.workerColumns)
+        .view(getTmemType(config, 2 * config.workerColumns, problem.operand))
+        .columns(chain.inPlace ? 0 : config.workerColumns,
+                 config.workerColumns);
   }
 
   /// Gives the slot of the streamed tile, which is released unless sums take it
@@ -149,8 +151,8 @@ private:
     Slot factor = chain.factorRing.wait();
     Smem tile = operands.summed(chain.output, streamed);
     for (int64_t number = 0; number < config.workers; ++number)
-      mma(chain.sums, factorPart(chain, number),
-          tile.rows(number * config.part, config.part),
+      mma(chain.sums, workerFactor(chain, number),
+          tile.rows(number * config.workerColumns, config.workerColumns),
           number > 0 ? true : accumulate);
     if (!config.inPlace)
       factor.release(Signaller::MMA);
@@ -210,17 +212,19 @@ private:
 
   Expr receive(const Chain &chain) const {
     Slot slot = chain.productRing.wait();
-    Expr part = chain.product.columns(instance() * config.part, config.part)
-                    .load(layout());
+    Expr own =
+        chain.product
+            .columns(instance() * config.workerColumns, config.workerColumns)
+            .load(layout());
     if (!chain.inPlace)
       slot.release();
-    return part;
+    return own;
   }
 
   void publish(const Chain &chain, const Expr &factor) const {
     Expr rounded = factor.cast(problem.operand);
     Slot slot = chain.factorRing.acquire();
-    factorPart(chain, instance()).store(rounded);
+    workerFactor(chain, instance()).store(rounded);
     tmemWait();
     slot.commit();
   }
@@ -230,7 +234,7 @@ private:
         iota(tileType(layout(), config.rows, 0, builder().getI32Type()), 0);
     sweep.blocks.ifAny([&] {
       ScoreGradient gradient(sweep, &operands, task, rows,
-                             instance() * config.part);
+                             instance() * config.workerColumns);
       sweep.forEachStep([&](const Step &step) {
         Slot slot =
             task.ownsKeys ? operands.streamed(Matrix::Score).wait() : Slot();
@@ -255,10 +259,10 @@ private:
 
   /// A tile with no blocks has left nothing in TMEM, and gives zeros.
   void write(const Sweep &sweep, const Chain &chain, const Expr &rows) const {
-    int64_t share = chain.columns.count / config.workers;
-    int64_t run = std::gcd(share, 32);
-    loop(0, share, run, [&](const Expr &offset) {
-      Expr first = instance() * share + offset;
+    int64_t ownColumns = chain.columns.count / config.workers;
+    int64_t run = std::gcd(ownColumns, 32);
+    loop(0, ownColumns, run, [&](const Expr &offset) {
+      Expr first = instance() * ownColumns + offset;
       Var sums = Expr(0.0).as(
           tileType(layout(), config.rows, run, builder().getF32Type()));
       sweep.blocks.ifAny(

@@ -11,6 +11,7 @@
 
 #include "Backward/Schedule.h"
 #include "Backward/ScoreGradient.h"
+#include "Common/PingPong.h"
 
 namespace mlir::attn::schedules {
 
@@ -76,12 +77,8 @@ public:
         consumer("consumer", {.warps = kWarpgroupWarps,
                               .instances = config.consumers,
                               .registers = config.consumerRegisters}) {
-    if (config.pingPong) {
-      turns = {"turn", config.consumers, 2 * kWarpgroupWarps};
-      on(consumer, [&] {
-        when(instance() == config.consumers - 1, [&] { turns.arrive(0); });
-      });
-    }
+    if (config.pingPong)
+      pingPong = {consumer, config.consumers};
   }
 
   void run(const Sweep &sweep) const {
@@ -93,19 +90,19 @@ private:
   Expr firstRow() const { return config.rows > kRows ? instance() * kRows : 0; }
 
   /// How many of the task's columns a consumer sums, and the first of them.
-  int64_t share(Matrix matrix) const {
+  int64_t ownColumns(Matrix matrix) const {
     return task.of(matrix).count / config.sharers;
   }
   Expr firstColumn(Matrix matrix) const {
-    return config.sharers > 1 ? instance() * share(matrix) : 0;
+    return config.sharers > 1 ? instance() * ownColumns(matrix) : 0;
   }
 
   /// Empty for a gradient that the task leaves out.
   Expr zeros(Matrix matrix) const {
     if (!task.of(matrix))
       return {};
-    return Expr(0.0).as(tileType(Distribution::Fragment, kRows, share(matrix),
-                                 builder().getF32Type()));
+    return Expr(0.0).as(tileType(Distribution::Fragment, kRows,
+                                 ownColumns(matrix), builder().getF32Type()));
   }
 
   void consume(const Sweep &sweep) const {
@@ -141,19 +138,17 @@ private:
                         const Expr &sums) {
       Smem tile = operands.summed(matrix, slot);
       return wgmma(factor.cast(problem.operand),
-                   tile.columns(firstColumn(matrix), share(matrix)), sums);
+                   tile.columns(firstColumn(matrix), ownColumns(matrix)), sums);
     };
 
     Slot score = operands.streamed(Matrix::Score).wait(), value;
-    if (config.pingPong)
-      turns.sync(instance());
+    pingPong.beginTurn();
     Expr products = startProduct(Matrix::Score, score), gradWeights;
     if (task.score) {
       value = operands.streamed(Matrix::Value).wait();
       gradWeights = startProduct(Matrix::Value, value);
     }
-    if (config.pingPong)
-      turns.arrive((instance() + 1) % config.consumers);
+    pingPong.endTurn();
 
     ScoreGradient::Weights weights =
         gradient.weigh(await(products), step, score);
@@ -187,7 +182,7 @@ private:
   const Task &task;
   Operands operands;
   Role consumer;
-  NamedBarrier turns;
+  PingPong pingPong;
 };
 } // namespace
 

@@ -75,7 +75,7 @@ public:
   Role loader, consumer;
 };
 
-/// Stores P and dS. A turn of its loop takes a few blocks of one query tile.
+/// Stores P and dS. Each ticket stands for a few blocks of one query tile.
 class ScoreKernel {
 public:
   static constexpr int64_t kBlocks = 4;
@@ -193,7 +193,7 @@ public:
   Role asker() const { return multiplier.loader; }
 
   void sumQueries(const Product &product, const Expr &number) const {
-    Sections::Place at = product.order(panel.heads).locate(number);
+    Sections::Position at = product.order(panel.heads).locate(number);
     Expr member = at.unit / product.strips;
     Expr column = at.unit % product.strips * product.columns;
     Tile tile = panel.tile(tiling, member, at.rank);
@@ -217,7 +217,7 @@ public:
 
   void sumKeys(Matrix matrix, const Product &product,
                const Expr &number) const {
-    Sections::Place at = product.order(panel.heads).locate(number);
+    Sections::Position at = product.order(panel.heads).locate(number);
     Expr member = at.unit / product.strips, key = at.rank * kRows;
     Expr column = at.unit % product.strips * product.columns;
     Tile tile = panel.tile(tiling, member, 0);
@@ -288,9 +288,9 @@ static void launchScores(const Twine &name, const Panels &panels,
     Panel panel(panels, number);
     ScoreKernel kernel(panel);
     dynamicTileLoop(
-        kernel.asker(), 0, panel.heads * headTiles, 1, [&](const Expr &turn) {
-          Expr member = turn / headTiles, first = turn % runs * kBlocks;
-          Tile tile = panel.tile(tiling, member, turn % headTiles / runs);
+        kernel.asker(), 0, panel.heads * headTiles, 1, [&](const Expr &ticket) {
+          Expr member = ticket / headTiles, first = ticket % runs * kBlocks;
+          Tile tile = panel.tile(tiling, member, ticket % headTiles / runs);
           BlockSequence blocks(tile);
           blocks.narrow(first, select(tile.firstToken < tile.sequence.queries,
                                       first + kBlocks, 0));
@@ -312,17 +312,18 @@ static void launchProducts(const Twine &name, const Panels &panels,
     Expr firstValues = firstKeys + keys.order(panel.heads).tiles();
     dynamicTileLoop(
         kernel.asker(), 0, firstValues + values.order(panel.heads).tiles(), 1,
-        [&](const Expr &turn) {
+        [&](const Expr &ticket) {
           when(
-              turn < firstKeys, [&] { kernel.sumQueries(queries, turn); },
+              ticket < firstKeys, [&] { kernel.sumQueries(queries, ticket); },
               [&] {
                 when(
-                    turn < firstValues,
+                    ticket < firstValues,
                     [&] {
-                      kernel.sumKeys(Matrix::Score, keys, turn - firstKeys);
+                      kernel.sumKeys(Matrix::Score, keys, ticket - firstKeys);
                     },
                     [&] {
-                      kernel.sumKeys(Matrix::Value, values, turn - firstValues);
+                      kernel.sumKeys(Matrix::Value, values,
+                                     ticket - firstValues);
                     });
               });
         });

@@ -10,6 +10,7 @@
 #include "Backward/Relay.h"
 #include "Backward/Schedule.h"
 #include "Backward/ScoreGradient.h"
+#include "Common/PingPong.h"
 
 #include <numeric>
 
@@ -24,7 +25,7 @@ struct Config : OperandConfig {
 
   /// How many queries of a block go from scores to dS together.
   int64_t run;
-  int64_t shareStages, consumerRegisters;
+  int64_t relayStages, consumerRegisters;
   bool ownInRegisters, pingPong;
   /// Whether dP starts only once P is rounded, for want of registers.
   bool isSerial;
@@ -52,7 +53,7 @@ Config::Config(const Problem &problem, const Overrides &overrides)
   ownSlab = std::gcd(std::max(kRows, keyDim / 2), kRows);
   valueStages = 2;
   for (int64_t stages : {2, 1}) {
-    shareStages = stages;
+    relayStages = stages;
     otherBytes = block * (2 * rows * 2 + stages * keyDim * 4);
     if (fits())
       break;
@@ -69,17 +70,14 @@ public:
             "ds",
             inSlabsOf(config.run, config.rows, config.block, problem.operand),
             {.stages = 2}),
-        relay(config.block, config.keyDim, config.shareStages,
+        relay(config.block, config.keyDim, config.relayStages,
               config.loaderRegisters),
         operands(problem, config),
         consumer("consumer", {.warps = kWarpgroupWarps,
                               .instances = kConsumers,
                               .registers = config.consumerRegisters}) {
-    if (config.pingPong) {
-      turns = {"turn", kConsumers, 2 * kWarpgroupWarps};
-      on(consumer,
-         [&] { when(instance() == kConsumers - 1, [&] { turns.arrive(0); }); });
-    }
+    if (config.pingPong)
+      pingPong = {consumer, kConsumers};
   }
 
   Role asker() const { return operands.streamLoader(); }
@@ -137,7 +135,8 @@ private:
         round = step.round;
       });
       // There are steps, but the checker cannot see that of a product.
-      when(sweep.countSteps() > 0, [&] { share(held, previous(), [] {}); });
+      when(sweep.countSteps() > 0,
+           [&] { contribute(held, previous(), [] {}); });
       slot.release();
     });
     sweep.write(Matrix::Value, valueSums, rows, 0);
@@ -145,7 +144,7 @@ private:
   }
 
   /// Computes this consumer's half of a step's dQ, and hands it to the relay.
-  void share(const Held &held, const Step &step, Body meanwhile) const {
+  void contribute(const Held &held, const Step &step, Body meanwhile) const {
     bool byRows = config.block > kRows;
     int64_t columns = byRows ? config.keyDim : config.keyDim / kConsumers;
     Expr row = byRows ? instance() * kRows : 0;
@@ -170,8 +169,7 @@ private:
       if (first > 0)
         nextKeys = wgmma(factor, queryRun, nextKeys);
       queryRun = queries[q].rows(first, config.run);
-      if (config.pingPong)
-        turns.sync(instance());
+      pingPong.beginTurn();
       Expr products = wgmma(held.keys, transposed(queryRun));
       if (first == 0)
         gradOutput = gradOutputs.wait();
@@ -179,8 +177,7 @@ private:
       Expr gradWeights;
       if (!config.isSerial)
         gradWeights = wgmma(held.values, transposed(outputRun));
-      if (config.pingPong)
-        turns.arrive((instance() + 1) % kConsumers);
+      pingPong.endTurn();
 
       ScoreGradient gradient = held.gradient.from(first);
       ScoreGradient::Weights weights = gradient.weigh(await(products), step, q);
@@ -213,13 +210,13 @@ private:
     };
     if (!config.overlaps) {
       endKeys(startKeys());
-      return when(step.number > 0, [&] { share(held, previous, [] {}); });
+      return when(step.number > 0, [&] { contribute(held, previous, [] {}); });
     }
     when(
         step.number > 0,
         [&] {
           Expr next;
-          share(held, previous, [&] { next = startKeys(); });
+          contribute(held, previous, [&] { next = startKeys(); });
           endKeys(next);
         },
         [&] { endKeys(startKeys()); });
@@ -231,7 +228,7 @@ private:
   Relay relay;
   Operands operands;
   Role consumer;
-  NamedBarrier turns;
+  PingPong pingPong;
 };
 } // namespace
 

@@ -65,7 +65,7 @@ struct Step {
   Expr number = {};
 };
 
-/// One turn of a kernel's tile loop.
+/// One iteration of a kernel's tile loop.
 class Sweep {
 public:
   Sweep(const Tile &tile, const BlockSequence &blocks,
@@ -175,7 +175,7 @@ struct SweepSchedule {
   using TileLoop = function_ref<void(function_ref<void(const Sweep &)>)>;
 
   /// `Kernel` declares its storage and roles when it is made, and emits one
-  /// turn of the tile loop in `run`.
+  /// iteration of the tile loop in `run`.
   template <typename Kernel, typename Config>
   static SweepSchedule of(const Problem &problem, const Config &config) {
     return {config.task, config.rows, config.block,

@@ -4,7 +4,8 @@
 // which settles most. Whole warps then look closer at the blocks that are left.
 //
 // A list has a bounded length, so that the workspace grows with the queries and
-// not with the scores. For longer rows, an entry stands for a group of blocks.
+// not with the scores. For longer rows, an entry stands for several blocks,
+// which make a *superblock*.
 //
 //===----------------------------------------------------------------------===//
 
@@ -32,7 +33,7 @@ static Expr hasBit(const Expr &bits, const Expr &number) {
   return (bits >> number & 1) != 0;
 }
 
-/// The base-2 logarithm of the blocks in a group.
+/// The base-2 logarithm of the blocks in a superblock.
 static Expr chooseShift(const Expr &blocks) {
   Expr shift = 0;
   for (int64_t most = kLongestList; most < 1 << 25; most *= 2)
@@ -71,42 +72,43 @@ std::optional<BlockLists> BlockLists::launchFor(const Problem &problem,
       Expr blocks =
           select(selection ? selection(tile.sequence) : true, range.blocks, 0);
       Expr shift = chooseShift(blocks);
-      Expr groups = (blocks + (1 << shift) - 1) >> shift;
-      lists.classify(tile, range, tiling.keys << shift, groups);
+      Expr superblocks = (blocks + (1 << shift) - 1) >> shift;
+      lists.classify(tile, range, tiling.keys << shift, superblocks);
       sync();
       when(threadId() < kWarpThreads,
-           [&] { lists.compact(range, shift, groups); });
+           [&] { lists.compact(range, shift, superblocks); });
     });
   });
   return lists;
 }
 
 void BlockLists::classify(const Tile &tile, const KeyRange &range,
-                          const Expr &groupKeys, const Expr &groups) const {
+                          const Expr &superblockKeys,
+                          const Expr &superblocks) const {
   const Sequence &sequence = tile.sequence;
   Expr lastToken = tile.lastToken(), lastHead = tile.lastHead();
   Range inBand =
       Band::of(problem, sequence).seenByAll(tile.firstToken, lastToken);
-  auto firstKey = [&](const Expr &group) {
-    return range.begin + group * groupKeys;
+  auto firstKey = [&](const Expr &superblock) {
+    return range.begin + superblock * superblockKeys;
   };
-  auto scoresOf = [&](const Expr &group) -> MaskArguments {
-    Expr key = firstKey(group);
+  auto scoresOf = [&](const Expr &superblock) -> MaskArguments {
+    Expr key = firstKey(superblock);
     return {{{sequence.batch, sequence.batch},
              {tile.firstHead, lastHead},
              {tile.firstToken, lastToken},
-             {key, min(key + groupKeys, range.end) - 1}}};
+             {key, min(key + superblockKeys, range.end) - 1}}};
   };
 
   // Neighbours tend to need the same effort, so they go to different warps.
   Expr warp = threadId() / kWarpThreads, ownLane = threadId() % kWarpThreads;
-  loop(warp, groups, kWarps * kWarpThreads, [&](const Expr &first) {
-    auto groupOf = [&](const Expr &lane) { return first + lane * kWarps; };
-    Expr lanes = min(ceilDiv(groups - first, kWarps), kWarpThreads);
+  loop(warp, superblocks, kWarps * kWarpThreads, [&](const Expr &first) {
+    auto superblockOf = [&](const Expr &lane) { return first + lane * kWarps; };
+    Expr lanes = min(ceilDiv(superblocks - first, kWarps), kWarpThreads);
     SmallVector<Expr> bits = foldRange(
         0, lanes, {{Fold::Sum, 0}, {Fold::Sum, 0}}, [&](const Expr &lane) {
           auto [surely, possibly] =
-              boundMask(*problem.mask, scoresOf(groupOf(lane)));
+              boundMask(*problem.mask, scoresOf(superblockOf(lane)));
           return SmallVector<Expr>{select(surely, 1 << lane, 0),
                                    select(possibly, 1 << lane, 0)};
         });
@@ -114,38 +116,43 @@ void BlockLists::classify(const Tile &tile, const KeyRange &range,
     Expr open = bits[0] ^ bits[1];
     loop(0, select(open != 0, lanes, 0), [&](const Expr &lane) {
       when(hasBit(open, lane), [&] {
-        Interval exact = classifyBlock(*problem.mask, scoresOf(groupOf(lane)));
+        Interval exact =
+            classifyBlock(*problem.mask, scoresOf(superblockOf(lane)));
         surely = select(lane == ownLane, exact.low, surely);
         possibly = select(lane == ownLane, exact.high, possibly);
       });
     });
     when(ownLane < lanes, [&] {
-      Expr group = groupOf(ownLane), key = firstKey(group);
+      Expr superblock = superblockOf(ownLane), key = firstKey(superblock);
       Expr isClear =
-          surely & (key >= inBand.begin) & (key + groupKeys <= inBand.end);
+          surely & (key >= inBand.begin) & (key + superblockKeys <= inBand.end);
       states.store(select(isClear, int64_t(Clear),
                           select(possibly, int64_t(Masked), int64_t(Hidden))),
-                   {clusterId(), group});
+                   {clusterId(), superblock});
     });
   });
 }
 
 void BlockLists::compact(const KeyRange &range, const Expr &shift,
-                         const Expr &groups) const {
+                         const Expr &superblocks) const {
   Expr list = clusterId(), ownLane = threadId();
-  auto stateOf = [&](const Expr &group) { return states.load({list, group}); };
+  auto stateOf = [&](const Expr &superblock) {
+    return states.load({list, superblock});
+  };
   Var length = 0;
   auto append = [&](State least, State most) {
-    loop(0, groups, kWarpThreads, [&](const Expr &done) {
-      auto groupOf = [&](const Expr &lane) { return groups - 1 - done - lane; };
-      Expr bits =
-          sumRange(0, min(groups - done, kWarpThreads), [&](const Expr &lane) {
-            Expr state = stateOf(groupOf(lane));
+    loop(0, superblocks, kWarpThreads, [&](const Expr &done) {
+      auto superblockOf = [&](const Expr &lane) {
+        return superblocks - 1 - done - lane;
+      };
+      Expr bits = sumRange(
+          0, min(superblocks - done, kWarpThreads), [&](const Expr &lane) {
+            Expr state = stateOf(superblockOf(lane));
             return select((state >= int64_t(least)) & (state <= int64_t(most)),
                           1 << lane, 0);
           });
       when(hasBit(bits, ownLane), [&] {
-        Expr lastBlock = ((groupOf(ownLane) + 1) << shift) - 1;
+        Expr lastBlock = ((superblockOf(ownLane) + 1) << shift) - 1;
         Expr earlier = countBits(bits & ((1 << ownLane) - 1));
         entries.store(range.begin + lastBlock * tiling.keys,
                       {list, length + earlier});
@@ -162,18 +169,19 @@ void BlockLists::compact(const KeyRange &range, const Expr &shift,
     append(Masked, Clear);
     auto findLast = [&](State state, const Expr &end) {
       return foldRange(0, end, {{Fold::Max, -1}},
-                       [&](const Expr &group) {
-                         return SmallVector<Expr>{select(
-                             stateOf(group) == int64_t(state), group, -1)};
+                       [&](const Expr &superblock) {
+                         return SmallVector<Expr>{
+                             select(stateOf(superblock) == int64_t(state),
+                                    superblock, -1)};
                        })
           .front();
     };
-    auto countAbove = [&](const Expr &group) {
-      return sumRange(group + 1, groups, [&](const Expr &other) {
+    auto countAbove = [&](const Expr &superblock) {
+      return sumRange(superblock + 1, superblocks, [&](const Expr &other) {
         return select(stateOf(other) != int64_t(Hidden), 1, 0);
       });
     };
-    Expr lastClear = findLast(Clear, groups);
+    Expr lastClear = findLast(Clear, superblocks);
     clear = {countAbove(lastClear), countAbove(findLast(Masked, lastClear))};
   } else {
     clear.begin = append(Masked, Masked);
@@ -224,7 +232,7 @@ Expr BlockLists::mostSteps(const Sequence &sequence, const Expr &blocks) const {
   Expr first = firstOf(sequence);
   Expr lists = ceilDiv(sequence.queries, tiling.tokens()) * headLists;
   Expr areFew = lists <= kMostListsRead;
-  // The last group may overhang the keys.
+  // The last superblock may overhang the keys.
   Var most = select(areFew, 0, blocks + blocks / (kLongestList / 2));
   loop(first, first + select(areFew, lists, 0), [&](const Expr &list) {
     most = max(most, toIndex(headers.load({list, int64_t(Steps)})));

@@ -27,10 +27,10 @@ private:
 
   Expr firstOf(const Sequence &sequence) const;
   Tile tileOf(const Expr &list) const;
-  void classify(const Tile &tile, const KeyRange &range, const Expr &groupKeys,
-                const Expr &groups) const;
+  void classify(const Tile &tile, const KeyRange &range,
+                const Expr &superblockKeys, const Expr &superblocks) const;
   void compact(const KeyRange &range, const Expr &shift,
-               const Expr &groups) const;
+               const Expr &superblocks) const;
 
   const Problem &problem;
   const Tiling &tiling;

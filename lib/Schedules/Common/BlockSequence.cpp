@@ -57,9 +57,10 @@ BlockSequence::BlockSequence(const Tile &tile, const BlockList &list)
 KeyBlock BlockSequence::operator[](const Expr &step) const {
   if (!list)
     return {step, topKey - step * keys};
-  Expr place = skipped + min(step, steps - 1), group = place >> list->shift;
-  Expr top = list->entries.load({list->row, group});
-  return {step, toIndex(top) - (place - (group << list->shift)) * keys};
+  Expr position = skipped + min(step, steps - 1),
+       superblock = position >> list->shift;
+  Expr top = list->entries.load({list->row, superblock});
+  return {step, toIndex(top) - (position - (superblock << list->shift)) * keys};
 }
 
 Expr BlockSequence::countFrom(const Expr &key) const {

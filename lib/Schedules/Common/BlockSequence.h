@@ -34,7 +34,7 @@ struct KeyRange : Range {
 struct BlockList {
   static constexpr int64_t kMostEntries = 1024;
 
-  /// Each is the first key of the last block in a group of 2^shift.
+  /// Each is the first key of the last block in a superblock of 2^shift.
   Array entries;
   Expr row;
   Expr steps;

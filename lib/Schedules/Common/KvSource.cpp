@@ -55,15 +55,16 @@ KvSource::KvSource(const Problem &problem, const Config &config)
   staff(&Supply::converter, "convert", config.converter);
 }
 
-void KvSource::Feed::operator()(Side side, const ChunkPlace &place) const {
+void KvSource::Feed::operator()(Side side,
+                                const ChunkPosition &position) const {
   const Supply &supply = source.supplyOf(side);
   if (role.value == supply.loader.value && work.tile.problem.gathers())
-    supply.stream.gather(work.tile, work.blocks, source.chunkOf(side), place,
+    supply.stream.gather(work.tile, work.blocks, source.chunkOf(side), position,
                          source.config.loader.warps);
   else if (role.value == supply.loader.value)
-    supply.stream.load(work.tile, work.blocks, source.chunkOf(side), place);
+    supply.stream.load(work.tile, work.blocks, source.chunkOf(side), position);
   else if (role.value == supply.converter.value)
-    supply.stream.convert(source.chunkOf(side), place);
+    supply.stream.convert(source.chunkOf(side), position);
 }
 
 bool KvSource::Feed::loadsKeys() const {

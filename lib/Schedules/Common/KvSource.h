@@ -38,11 +38,11 @@ public:
 
   KvSource(const Problem &problem, const Config &config);
 
-  /// One role's share in filling the rings.
+  /// What one role does to fill the rings.
   class Feed {
   public:
     /// Does nothing for a chunk that is another role's.
-    void operator()(Side side, const ChunkPlace &place) const;
+    void operator()(Side side, const ChunkPosition &position) const;
     bool loadsKeys() const;
 
   private:

@@ -126,23 +126,23 @@ static Box getBox(const Tile &tile, const BlockSequence &blocks,
 }
 
 void KvStream::load(const Tile &tile, const BlockSequence &blocks,
-                    const Chunk &chunk, const ChunkPlace &place) const {
+                    const Chunk &chunk, const ChunkPosition &position) const {
   int64_t keys = std::gcd(problem.pageSize, chunk.keys);
   int64_t together = std::gcd(chunk.keys / keys, 4);
-  Expr firstKey = place.block.firstKey + place.row;
+  Expr firstKey = position.block.firstKey + position.row;
   // Page numbers are fetched several at a time.
   auto getBoxes = [&](const Expr &row) {
     return llvm::map_to_vector(llvm::seq(together), [&](int64_t page) {
       return getBox(tile, blocks, chunk, firstKey + row + page * keys, keys,
-                    place.column);
+                    position.column);
     });
   };
   SmallVector<Box> ahead;
   if (policy.readsPagesAhead)
     ahead = getBoxes(0);
-  Slot slot = (converts() ? raw : ring).acquire(place.ring);
+  Slot slot = (converts() ? raw : ring).acquire(position.ring);
   Smem target = converts() ? raw[slot].view(getRawType(problem, chunk))
-                           : chunkIn(slot, chunk, place.substage);
+                           : chunkIn(slot, chunk, position.substage);
   auto start = [&](ArrayRef<Box> boxes, const Expr &row) {
     for (auto [page, box] : llvm::enumerate(boxes))
       tmaLoad(box, target.rows(row + page * keys, keys), slot,
@@ -153,21 +153,23 @@ void KvStream::load(const Tile &tile, const BlockSequence &blocks,
        [&](const Expr &row) { start(getBoxes(row), row); });
   slot.commit();
   if (policy.prefetch)
-    prefetch(tile, blocks, chunk, place);
+    prefetch(tile, blocks, chunk, position);
 }
 
 void KvStream::prefetch(const Tile &tile, const BlockSequence &blocks,
-                        const Chunk &chunk, const ChunkPlace &place) const {
+                        const Chunk &chunk,
+                        const ChunkPosition &position) const {
   // CTAs that share a chunk take some of its keys each.
   int64_t sharers = policy.scope == Scope::Cluster ? tile.tiling.cluster : 1;
-  int64_t share = chunk.keys / sharers;
-  int64_t keys = std::gcd(problem.pageSize, share);
-  Expr step = place.block.step + policy.prefetch;
+  int64_t ownKeys = chunk.keys / sharers;
+  int64_t keys = std::gcd(problem.pageSize, ownKeys);
+  Expr step = position.block.step + policy.prefetch;
   when(step < blocks.count(), [&] {
-    Expr first = blocks[step].firstKey + place.row;
-    Expr own = sharers > 1 ? first + ctaRank() * share : first;
-    loop(0, share, keys, [&](const Expr &row) {
-      tmaPrefetch(getBox(tile, blocks, chunk, own + row, keys, place.column));
+    Expr first = blocks[step].firstKey + position.row;
+    Expr own = sharers > 1 ? first + ctaRank() * ownKeys : first;
+    loop(0, ownKeys, keys, [&](const Expr &row) {
+      tmaPrefetch(
+          getBox(tile, blocks, chunk, own + row, keys, position.column));
     });
   });
 }
@@ -204,27 +206,27 @@ static NamedRow nameRow(const Tile &tile, const BlockSequence &blocks,
 }
 
 void KvStream::gather(const Tile &tile, const BlockSequence &blocks,
-                      const Chunk &chunk, const ChunkPlace &place,
+                      const Chunk &chunk, const ChunkPosition &position,
                       int64_t warps) const {
   const Parts &parts =
       chunk.side == Side::Key ? problem.keyParts : problem.valueParts;
   SmemType rawType = getRawType(problem, chunk);
-  int64_t column = place.column.known().value();
+  int64_t column = position.column.known().value();
   int64_t together = std::gcd(chunk.keys, warps * kWarpThreads);
   auto forEachOwnRow = [&](const KeyBlock &block,
                            function_ref<void(const NamedRow &)> visit) {
-    Expr first = block.firstKey + place.row + threadId() % together;
+    Expr first = block.firstKey + position.row + threadId() % together;
     for (int64_t row = 0; row < chunk.keys; row += together)
       visit(nameRow(tile, blocks, chunk.side, first + row, column));
   };
 
   // Lists, page numbers and scales are read before the slot is free.
   std::vector<GatheredRow> rows;
-  forEachOwnRow(place.block, [&](const NamedRow &row) {
+  forEachOwnRow(position.block, [&](const NamedRow &row) {
     rows.emplace_back(row, parts, chunk.columns, rawType.getElementType());
   });
   if (policy.prefetch && column == 0) {
-    Expr step = place.block.step + policy.prefetch;
+    Expr step = position.block.step + policy.prefetch;
     when(step < blocks.count(), [&] {
       forEachOwnRow(blocks[step], [&](const NamedRow &row) {
         GatheredRow::prefetch(row, parts);
@@ -232,9 +234,9 @@ void KvStream::gather(const Tile &tile, const BlockSequence &blocks,
     });
   }
 
-  Slot slot = (converts() ? raw : ring).acquire(place.ring);
+  Slot slot = (converts() ? raw : ring).acquire(position.ring);
   Smem target = converts() ? raw[slot].view(rawType)
-                           : chunkIn(slot, chunk, place.substage);
+                           : chunkIn(slot, chunk, position.substage);
   for (auto [number, row] : llvm::enumerate(rows))
     row.copyTo(target.rows(int64_t(number) * together, together), slot);
   if (rows.front().widens())
@@ -242,11 +244,12 @@ void KvStream::gather(const Tile &tile, const BlockSequence &blocks,
   slot.commit();
 }
 
-void KvStream::convert(const Chunk &chunk, const ChunkPlace &place) const {
-  Slot from = raw.wait(place.ring);
-  Slot to = ring.acquire(place.ring);
+void KvStream::convert(const Chunk &chunk,
+                       const ChunkPosition &position) const {
+  Slot from = raw.wait(position.ring);
+  Slot to = ring.acquire(position.ring);
   Smem source = raw[from].view(getRawType(problem, chunk));
-  staged::convert(source, chunkIn(to, chunk, place.substage),
+  staged::convert(source, chunkIn(to, chunk, position.substage),
                   /*transposed=*/false,
                   /*interleaved=*/false);
   proxyFence();

@@ -18,7 +18,7 @@ struct Chunk {
 };
 
 /// Where a chunk lies in its block, and where it goes.
-struct ChunkPlace {
+struct ChunkPosition {
   KeyBlock block;
   Expr row = 0;
   Expr column = 0;
@@ -65,12 +65,12 @@ public:
   bool converts() const { return config.converts(problem); }
 
   void load(const Tile &tile, const BlockSequence &blocks, const Chunk &chunk,
-            const ChunkPlace &place) const;
+            const ChunkPosition &position) const;
   /// Instead of `load`, in a role of so many warps. The chunk's column is
   /// known.
   void gather(const Tile &tile, const BlockSequence &blocks, const Chunk &chunk,
-              const ChunkPlace &place, int64_t warps) const;
-  void convert(const Chunk &chunk, const ChunkPlace &place) const;
+              const ChunkPosition &position, int64_t warps) const;
+  void convert(const Chunk &chunk, const ChunkPosition &position) const;
 
   /// The chunk in a slot of `ring`.
   Smem chunkIn(const Slot &slot, const Chunk &chunk, int64_t substage) const;
@@ -79,7 +79,7 @@ public:
 
 private:
   void prefetch(const Tile &tile, const BlockSequence &blocks,
-                const Chunk &chunk, const ChunkPlace &place) const;
+                const Chunk &chunk, const ChunkPosition &position) const;
 
   const Problem &problem;
   Config config;

@@ -10,7 +10,7 @@
 // Many short sequences get one head a section, and every section runs one way.
 //
 // That order is a formula. Where only the device knows the work, as with a mask
-// or with many packed sequences, a `TileTable` takes its place.
+// or with many packed sequences, a `TileTable` replaces it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -92,11 +92,11 @@ public:
   }
 
   void forEachTile(function_ref<void(const WorkItem &)> body) const override {
-    auto placeIn = [&](const Expr &wave) {
+    auto offsetIn = [&](const Expr &wave) {
       return select(wave % 2 == 0, clusterId(), clusters - 1 - clusterId());
     };
     auto countWaves = [&](const Expr &full, const Expr &rest) {
-      return full + select(placeIn(full) < rest, 1, 0);
+      return full + select(offsetIn(full) < rest, 1, 0);
     };
     Var waves = 0;
     when(
@@ -107,7 +107,7 @@ public:
         },
         [&] { waves = countWaves(fullWaves, lastWave); });
     tileLoop(0, waves, [&](const Expr &wave) {
-      Tile tile = findTile(wave * clusters + placeIn(wave));
+      Tile tile = findTile(wave * clusters + offsetIn(wave));
       when(selection ? selection(tile.sequence) : true, [&] {
         body({tile, lists ? BlockSequence(tile, lists->of(tile))
                           : BlockSequence(tile)});
@@ -130,14 +130,14 @@ private:
   }
 
   TileTable::Entry describe(const Expr &tile) const {
-    auto [section, place] = sectionTiles.divide(tile / tiling.headTiles);
-    Expr unit = section, tokenTile = tokenTiles - 1 - place;
+    auto [section, inSection] = sectionTiles.divide(tile / tiling.headTiles);
+    Expr unit = section, tokenTile = tokenTiles - 1 - inSection;
     if (!sectionWidth.value.is(1)) {
       Expr isLast = section == lastSection;
       Divisor width{
           select(isLast, lastWidth.value, sectionWidth.value),
           select(isLast, lastWidth.reciprocal, sectionWidth.reciprocal)};
-      auto [rank, column] = width.divide(place);
+      auto [rank, column] = width.divide(inSection);
       unit = section * sectionWidth.value + column;
       Expr descends = ((lastSection - section) & alternates) == 0;
       tokenTile = select(descends, tokenTiles - 1 - rank, rank);

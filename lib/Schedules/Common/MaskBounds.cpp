@@ -355,7 +355,7 @@ private:
 };
 } // namespace
 
-/// Whether some load's place depends on the query or the key.
+/// Whether some load's address depends on the query or the key.
 static bool loadsAlongBlock(Block &mask) {
   DenseSet<Value> varying(llvm::from_range, mask.getArguments().take_back(2));
   for (Operation &op : mask) {

@@ -8,7 +8,7 @@
 namespace mlir::attn::schedules {
 
 /// For one of the `tokenTiles` of all packed sequences: its sequence, and its
-/// place there, which may lie beyond the tokens.
+/// number there, which may lie beyond the tokens.
 inline std::pair<Sequence, Expr> findPackedTile(const Problem &problem,
                                                 const Tiling &tiling,
                                                 const Expr &tokenTile,

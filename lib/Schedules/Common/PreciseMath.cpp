@@ -31,24 +31,23 @@ static Expr copySign(const Expr &magnitude, const Expr &sign) {
 }
 
 namespace {
-/// A double-double: `high + low`, where `low` is about the rounding error of
-/// `high`.
-struct Wide {
+/// `high + low`, where `low` is about the rounding error of `high`.
+struct DoubleDouble {
   /// Here and in `+`, the left operand must be the larger, or 0.
-  static Wide sum(const Expr &a, const Expr &b) {
+  static DoubleDouble sum(const Expr &a, const Expr &b) {
     Expr high = a + b;
     return {high, b - (high - a)};
   }
-  Wide operator+(const Wide &b) const {
-    Wide highs = sum(high, b.high);
+  DoubleDouble operator+(const DoubleDouble &b) const {
+    DoubleDouble highs = sum(high, b.high);
     return sum(highs.high, highs.low + (low + b.low));
   }
-  Wide operator*(const Wide &b) const {
+  DoubleDouble operator*(const DoubleDouble &b) const {
     Expr product = high * b.high;
     return {product,
             fma(high, b.low, fma(low, b.high, fma(high, b.high, -product)))};
   }
-  Wide operator/(const Wide &b) const {
+  DoubleDouble operator/(const DoubleDouble &b) const {
     Expr inverse = 1.0 / b.high, quotient = high * inverse;
     Expr rest = fma(-quotient, b.high, high) + fma(-quotient, b.low, low);
     return {quotient, rest * inverse};
@@ -61,16 +60,16 @@ struct Wide {
 
 /// `fraction` times 2 to the integer `exponent`.
 struct Scaled {
-  Wide fraction;
+  DoubleDouble fraction;
   Expr exponent;
 };
 } // namespace
 
-static Wide ln2() {
+static DoubleDouble ln2() {
   return {real(std::numbers::ln2), real(2.3190468138462996e-17)};
 }
 
-static Wide log2e() {
+static DoubleDouble log2e() {
   return {real(std::numbers::log2e), real(2.0355273740931033e-17)};
 }
 
@@ -88,7 +87,7 @@ static Expr sumSeries(const Expr &x, int first, int last,
 //===----------------------------------------------------------------------===//
 
 /// Splits a positive `x` into `m 2^e` with `m` near 1, and gives ln(m) and e.
-static std::pair<Wide, Wide> splitLogarithm(const Expr &x) {
+static std::pair<DoubleDouble, DoubleDouble> splitLogarithm(const Expr &x) {
   Type f64 = builder().getF64Type(), i32 = builder().getI32Type();
   Expr subnormal = x < std::numeric_limits<double>::min();
   Expr bits = bitcast(select(subnormal, x * 0x1p54, x), builder().getI64Type());
@@ -98,13 +97,14 @@ static std::pair<Wide, Wide> splitLogarithm(const Expr &x) {
   e = e.cast(i32) - select(subnormal, 54, 0);
 
   // ln(m) = 2 atanh(z)
-  Wide z = Wide{m - 1.0} / Wide::sum(real(1), m), square = z * z;
+  DoubleDouble z = DoubleDouble{m - 1.0} / DoubleDouble::sum(real(1), m),
+               square = z * z;
   Expr tail =
       sumSeries(square.high, 2, 11, [](int n) { return 2.0 / (2 * n + 1); });
-  Wide series =
-      Wide::sum(real(2.0 / 3), fma(tail, square.high, 3.700743415417188e-17));
-  return {Wide{z.high * 2.0, z.low * 2.0} + square * z * series,
-          Wide{e.cast(f64)}};
+  DoubleDouble series = DoubleDouble::sum(
+      real(2.0 / 3), fma(tail, square.high, 3.700743415417188e-17));
+  return {DoubleDouble{z.high * 2.0, z.low * 2.0} + square * z * series,
+          DoubleDouble{e.cast(f64)}};
 }
 
 /// `logarithm`, unless `x` is not positive or not finite.
@@ -113,13 +113,13 @@ static Expr withSpecialCases(const Expr &x, const Expr &logarithm) {
                 select(x == 0.0, real(-INFINITY), real(NAN)));
 }
 
-static Wide wideLog(const Expr &x) {
+static DoubleDouble longLog(const Expr &x) {
   auto [ofFraction, exponent] = splitLogarithm(x);
-  Wide sum = exponent * ln2() + ofFraction;
+  DoubleDouble sum = exponent * ln2() + ofFraction;
   return {withSpecialCases(x, sum.high), sum.low};
 }
 
-Expr precise::log(const Expr &x) { return wideLog(x).high; }
+Expr precise::log(const Expr &x) { return longLog(x).high; }
 
 Expr precise::log2(const Expr &x) {
   auto [ofFraction, exponent] = splitLogarithm(x);
@@ -137,16 +137,18 @@ static Expr powerOfTwo(const Expr &exponent) {
 }
 
 /// `x` must be of moderate size.
-static Scaled splitExponential(const Wide &x) {
+static Scaled splitExponential(const DoubleDouble &x) {
   Expr k = nearestInteger(x.high * std::numbers::log2e);
-  Wide r = Wide::sum(fma(-k, ln2().high, x.high), fma(-k, ln2().low, x.low));
+  DoubleDouble r =
+      DoubleDouble::sum(fma(-k, ln2().high, x.high), fma(-k, ln2().low, x.low));
   Expr tail =
       sumSeries(r.high, 3, 15, [](int n) { return 1 / std::tgamma(n + 1); });
-  Wide series = Wide::sum(real(0.5), tail * r.high);
-  return {Wide{real(1)} + (r + r * r * series), k.cast(builder().getI32Type())};
+  DoubleDouble series = DoubleDouble::sum(real(0.5), tail * r.high);
+  return {DoubleDouble{real(1)} + (r + r * r * series),
+          k.cast(builder().getI32Type())};
 }
 
-static Expr wideExp(const Wide &x) {
+static Expr longExp(const DoubleDouble &x) {
   constexpr double kBeyondOverflow = 800;
   Expr high = clamp(x.high, -kBeyondOverflow, kBeyondOverflow);
   auto [fraction, k] =
@@ -157,15 +159,16 @@ static Expr wideExp(const Wide &x) {
   return select(x.high != x.high, x.high, power); // NOLINT: true of NaN
 }
 
-Expr precise::exp(const Expr &x) { return wideExp({x}); }
+Expr precise::exp(const Expr &x) { return longExp({x}); }
 
-Expr precise::exp2(const Expr &x) { return wideExp(Wide{x} * ln2()); }
+Expr precise::exp2(const Expr &x) { return longExp(DoubleDouble{x} * ln2()); }
 
 Expr precise::tanh(const Expr &x) {
   constexpr double kLinearBelow = 0x1p-27, kOneAbove = 20;
   auto [fraction, k] = splitExponential({min(abs(x), kOneAbove) * 2.0});
-  Wide power = fraction * Wide{powerOfTwo(k)};
-  Wide ratio = (power + Wide{real(-1)}) / (power + Wide{real(1)});
+  DoubleDouble power = fraction * DoubleDouble{powerOfTwo(k)};
+  DoubleDouble ratio =
+      (power + DoubleDouble{real(-1)}) / (power + DoubleDouble{real(1)});
   return select(abs(x) >= kLinearBelow, copySign(ratio.rounded(), x), x);
 }
 
@@ -174,7 +177,7 @@ Expr precise::rsqrt(const Expr &x) {
 }
 
 Expr precise::pow(const Expr &x, const Expr &y) {
-  Expr power = wideExp(wideLog(abs(x)) * Wide{y});
+  Expr power = longExp(longLog(abs(x)) * DoubleDouble{y});
   Expr whole = nearestInteger(y) == y;
   Expr odd = whole & (nearestInteger(y * 0.5) != y * 0.5);
   power = select((x < 0.0) & (x > -INFINITY) & !whole, real(NAN),
@@ -192,19 +195,22 @@ static Expr shiftedSine(const Expr &x, int quarters) {
   constexpr std::array kHalfPi{std::numbers::pi / 2, 6.123233995736766e-17,
                                -1.4973849048591698e-33};
   Expr k = nearestInteger(x * (2 * std::numbers::inv_pi));
-  Wide r = Wide{fma(-k, kHalfPi[0], x)} +
-           Wide{-k} * Wide{real(kHalfPi[1]), real(kHalfPi[2])};
-  Wide square = r * r;
+  DoubleDouble r =
+      DoubleDouble{fma(-k, kHalfPi[0], x)} +
+      DoubleDouble{-k} * DoubleDouble{real(kHalfPi[1]), real(kHalfPi[2])};
+  DoubleDouble square = r * r;
   auto tail = [&](int odd) {
     return sumSeries(square.high, 2, 10, [&](int n) {
       return (n % 2 ? -1 : 1) / std::tgamma(2 * n + odd + 1);
     });
   };
-  Wide sine = r + r * square *
-                      Wide::sum(real(-1.0 / 6), fma(tail(1), square.high,
+  DoubleDouble sine =
+      r + r * square *
+              DoubleDouble::sum(real(-1.0 / 6), fma(tail(1), square.high,
                                                     -9.25185853854297e-18));
-  Wide cosine =
-      Wide{real(1)} + square * Wide::sum(real(-0.5), tail(0) * square.high);
+  DoubleDouble cosine =
+      DoubleDouble{real(1)} +
+      square * DoubleDouble::sum(real(-0.5), tail(0) * square.high);
   Expr quadrant =
       clamp(k, -0x1p62, 0x1p62).cast(builder().getI64Type()) + quarters;
   Expr value = select((quadrant & 1) == 0, sine.high, cosine.high);

@@ -37,32 +37,33 @@ SmallVector<Expr> PrefixSums::sumBuckets(const Expr &first,
   });
 }
 
-PrefixSums::Place PrefixSums::chooseBucket(const Place &from, const Expr &width,
-                                           ArrayRef<Expr> sums,
-                                           const Expr &point) const {
-  Place place = from;
+PrefixSums::Position PrefixSums::chooseBucket(const Position &from,
+                                              const Expr &width,
+                                              ArrayRef<Expr> sums,
+                                              const Expr &point) const {
+  Position found = from;
   for (int64_t bucket = 1; bucket < kBuckets; ++bucket) {
-    Place next{from.entry + bucket * width, from.start + sums[bucket - 1]};
+    Position next{from.entry + bucket * width, from.start + sums[bucket - 1]};
     Expr isReached = (next.start <= point) & (next.entry < count);
-    place = {select(isReached, next.entry, place.entry),
-             select(isReached, next.start, place.start)};
+    found = {select(isReached, next.entry, found.entry),
+             select(isReached, next.start, found.start)};
   }
-  return place;
+  return found;
 }
 
-PrefixSums::Place PrefixSums::locate(const Expr &point) const {
+PrefixSums::Position PrefixSums::locate(const Expr &point) const {
   if (areEqual) {
     Expr length = lengthOf(0), entry = min(point / length, count - 1);
     return {entry, entry * length};
   }
   Var width = ceilDiv(count, kBuckets);
-  Place place = chooseBucket({0, 0}, width, coarsest, point);
-  Var entry = place.entry, start = place.start;
+  Position found = chooseBucket({0, 0}, width, coarsest, point);
+  Var entry = found.entry, start = found.start;
   loopWhile([&] { return width > 1; },
             [&] {
               width = ceilDiv(width, kBuckets);
-              Place finer = chooseBucket({entry, start}, width,
-                                         sumBuckets(entry, width), point);
+              Position finer = chooseBucket({entry, start}, width,
+                                            sumBuckets(entry, width), point);
               entry = finer.entry;
               start = finer.start;
             });

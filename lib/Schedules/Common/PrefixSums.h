@@ -20,18 +20,18 @@ public:
 
   const Expr &total() const { return coarsest.back(); }
 
-  struct Place {
+  struct Position {
     Expr entry;
     /// Where it starts.
     Expr start;
   };
   /// The last entry that starts at `point` or before.
-  Place locate(const Expr &point) const;
+  Position locate(const Expr &point) const;
 
 private:
   SmallVector<Expr> sumBuckets(const Expr &first, const Expr &width) const;
-  Place chooseBucket(const Place &from, const Expr &width, ArrayRef<Expr> sums,
-                     const Expr &point) const;
+  Position chooseBucket(const Position &from, const Expr &width,
+                        ArrayRef<Expr> sums, const Expr &point) const;
 
   Expr count;
   Length lengthOf;

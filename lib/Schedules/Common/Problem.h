@@ -33,7 +33,7 @@ struct Parts {
   Array scales, tail;
   /// The columns before the tail, which the scales cover.
   int64_t firstColumns = 0;
-  /// If not 0, those columns come twice: in their place with the leading bits
+  /// If not 0, those columns come twice: from column 0 with the leading bits
   /// of their scales, and from here on with the remainders.
   int64_t remainderColumn = 0;
 };
@@ -81,7 +81,7 @@ struct Problem {
   bool valueInKey;
   /// Only in the forward pass.
   bool batchInvariant;
-  /// Whether keys stand in the place of queries, and queries in that of keys.
+  /// Whether the queries and the keys have been exchanged.
   /// `keyLengths` then says how many of the former are in use.
   bool isTransposed = false;
 

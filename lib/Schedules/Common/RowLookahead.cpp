@@ -7,24 +7,24 @@
 namespace mlir::attn::schedules {
 
 RowLookahead::RowLookahead(const Tile &tile, const BlockSequence &blocks,
-                           Expr place, ArrayRef<Array> scaleArrays,
+                           Expr column, ArrayRef<Array> scaleArrays,
                            int64_t distance)
-    : tile(tile), blocks(blocks), place(place), scaleArrays(scaleArrays),
+    : tile(tile), blocks(blocks), column(column), scaleArrays(scaleArrays),
       listed(readList(distance + 1)) {
   auto entries = llvm::map_to_vector(
       llvm::seq(distance + 1), [&](int64_t step) { return readList(step); });
   for (auto [step, entry] : llvm::enumerate(entries))
-    places.push_back(locate(step, entry));
+    locations.push_back(locate(step, entry));
   llvm::append_range(scales, loadNextScales());
 }
 
 RowLookahead::Row RowLookahead::advance(const Expr &step) {
-  Row row{name(places.front()), places.front().key,
+  Row row{name(locations.front()), locations.front().key,
           llvm::map_to_vector(scales, widenScale)};
-  for (size_t next = 1; next < places.size(); ++next)
-    places[next - 1] = places[next];
-  places.back() = locate(step + places.size(), listed);
-  listed = readList(step + (places.size() + 1));
+  for (size_t next = 1; next < locations.size(); ++next)
+    locations[next - 1] = locations[next];
+  locations.back() = locate(step + locations.size(), listed);
+  listed = readList(step + (locations.size() + 1));
   llvm::copy(loadNextScales(), scales.begin());
   return row;
 }
@@ -37,15 +37,15 @@ SmallVector<Expr> RowLookahead::loadNextScales() const {
 }
 
 Expr RowLookahead::positionAt(const Expr &step) const {
-  return blocks[min(step, blocks.count() - 1)].firstKey + place;
+  return blocks[min(step, blocks.count() - 1)].firstKey + column;
 }
 
 Expr RowLookahead::readList(const Expr &step) const {
   return tile.problem.indices ? readKeyList(tile, positionAt(step)) : 0;
 }
 
-RowLookahead::Place RowLookahead::locate(const Expr &step,
-                                         const Expr &entry) const {
+RowLookahead::Location RowLookahead::locate(const Expr &step,
+                                            const Expr &entry) const {
   const Problem &problem = tile.problem;
   Expr key = positionAt(step), exists = step < blocks.count();
   if (problem.indices) {
@@ -55,7 +55,7 @@ RowLookahead::Place RowLookahead::locate(const Expr &step,
     if (blocks.keyBegin().exists())
       exists = exists & (key >= blocks.keyBegin());
   }
-  Place row{select(exists, key, -1), -1};
+  Location row{select(exists, key, -1), -1};
   if (problem.pageTable)
     when(row.key >= 0, [&] {
       row.page = toIndex(problem.pageTable.load(
@@ -64,7 +64,7 @@ RowLookahead::Place RowLookahead::locate(const Expr &step,
   return row;
 }
 
-NamedRow RowLookahead::name(const Place &row) const {
+NamedRow RowLookahead::name(const Location &row) const {
   const Problem &problem = tile.problem;
   const Sequence &sequence = tile.sequence;
   const Array &array = problem.key;

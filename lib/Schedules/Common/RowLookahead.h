@@ -15,12 +15,12 @@
 
 namespace mlir::attn::schedules {
 
-/// Follows one place of a block through all the blocks of a tile.
+/// Follows one column of a block through all the blocks of a tile.
 class RowLookahead {
 public:
-  /// There must be a block. Rows are known `distance` steps before their turn,
+  /// There must be a block. Rows are known `distance` steps before their use,
   /// which is at least 1.
-  RowLookahead(const Tile &tile, const BlockSequence &blocks, Expr place,
+  RowLookahead(const Tile &tile, const BlockSequence &blocks, Expr column,
                ArrayRef<Array> scaleArrays, int64_t distance);
 
   struct Row {
@@ -36,24 +36,24 @@ public:
   Row advance(const Expr &step);
 
   /// The row of a later step than the one that `advance` gave last.
-  NamedRow peek(int64_t ahead) const { return name(places[ahead - 1]); }
+  NamedRow peek(int64_t ahead) const { return name(locations[ahead - 1]); }
 
 private:
-  struct Place {
+  struct Location {
     Var key, page;
   };
   Expr positionAt(const Expr &step) const;
   Expr readList(const Expr &step) const;
-  Place locate(const Expr &step, const Expr &entry) const;
-  NamedRow name(const Place &row) const;
+  Location locate(const Expr &step, const Expr &entry) const;
+  NamedRow name(const Location &row) const;
   SmallVector<Expr> loadNextScales() const;
 
   const Tile &tile;
   const BlockSequence &blocks;
-  Expr place;
+  Expr column;
   SmallVector<Array, 2> scaleArrays;
   /// From the next step on.
-  std::deque<Place> places;
+  std::deque<Location> locations;
   /// The list's entry for the step after those.
   Var listed;
   /// Of the next step.

@@ -12,17 +12,17 @@
 
 namespace mlir::attn::schedules {
 
-/// A share of a tile's blocks.
+/// Some of a tile's blocks.
 struct Split {
   /// Whether it completes the tile.
   Expr isFinal;
-  /// If not, its partial result has this place among those of the launch.
-  Expr place;
-  /// Only for a segment: whether it is merged with what that place holds.
+  /// If not, the number of its partial result among those of the launch.
+  Expr partial;
+  /// Only for a segment: whether it is merged with what that result holds.
   Expr resumes = {};
 };
 
-/// One turn of the tile loop.
+/// One iteration of the tile loop.
 struct WorkItem {
   Tile tile;
   BlockSequence blocks;

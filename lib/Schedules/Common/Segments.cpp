@@ -58,7 +58,7 @@ static Expr startOf(const Problem &problem, const Expr &segment) {
   return unit * Segments::leastKeys(problem);
 }
 
-// A group of listed blocks may reach beyond the keys.
+// A superblock of a block list may reach beyond the keys.
 static Expr getFirstKey(const BlockSequence &blocks, const Expr &step) {
   Var key = 0;
   blocks.ifAny([&] { key = min(blocks[step].firstKey, blocks.keyEnd() - 1); });
@@ -97,12 +97,12 @@ void Segments::forEach(const Expr &begin, const Expr &end,
   loop(begin, select(asOne, min(begin + 1, end), end), [&](const Expr &number) {
     BlockSequence own = blocks;
     own.narrow(firstStep(number), firstStep(select(asOne, end, number + 1)));
-    Split part = split(number);
+    Split destination = split(number);
     // A mask may hide whole segments, though never the first or the last.
-    Expr changesNothing = tile.problem.mask && part.resumes.exists()
-                              ? part.resumes & (own.count() == 0)
+    Expr changesNothing = tile.problem.mask && destination.resumes.exists()
+                              ? destination.resumes & (own.count() == 0)
                               : false;
-    when(!changesNothing, [&] { body({tile, own, part}); });
+    when(!changesNothing, [&] { body({tile, own, destination}); });
   });
 }
 

@@ -63,7 +63,7 @@ private:
 };
 
 /// Cuts the whole tiles of `scheduler` into segments. Each cluster merges them
-/// at the place that has its number.
+/// in the partial result that has its number.
 std::unique_ptr<Scheduler> inSegments(std::unique_ptr<Scheduler> scheduler);
 
 } // namespace mlir::attn::schedules

@@ -2,7 +2,7 @@
 //
 // The steps of all tiles are laid end to end, each tile followed by a gap that
 // stands for its fixed cost, and the line is cut into equal shares. A share can
-// only split its first and its last tile, so each cluster needs two places for
+// only split its first and its last tile, so each cluster needs room for two
 // partial results however long or skewed the sequences are.
 //
 // The clusters of a team take the same share for different heads. They then
@@ -10,7 +10,7 @@
 //
 // Under batch invariance, a segment goes to the share that holds its first
 // step. The cluster that begins a tile merges its segments as it goes, and the
-// others leave each of theirs in a place of that cluster.
+// others leave each of theirs among that cluster's partial results.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,7 +23,7 @@ namespace mlir::attn::schedules {
 
 constexpr int64_t kGap = 1;
 
-/// The part of the line that one batch entry's tiles take.
+/// The range of the line that one batch entry's tiles take.
 struct StreamK::Stretch {
   Expr stride() const { return steps + kGap; }
   Expr length() const { return tiles * stride(); }
@@ -34,7 +34,7 @@ struct StreamK::Stretch {
   Expr steps;
 };
 
-/// This cluster's part of the line.
+/// This cluster's range of the line.
 struct StreamK::Share {
   Expr length;
   Expr begin;
@@ -59,7 +59,7 @@ StreamK::StreamK(const Problem &problem, const Tiling &tiling,
   if (problem.batchInvariant) {
     // A longer share could hold two of the shortest segments.
     leastShare = Segments::leastKeys(problem) / tiling.keys;
-    ownPlaces = Segments::most(problem);
+    ownPartials = Segments::most(problem);
   }
   clusters = teams * team;
 }
@@ -100,18 +100,18 @@ void StreamK::forEachTile(function_ref<void(const WorkItem &)> body) const {
     if (!problem.batchInvariant)
       blocks.narrow(begin, end);
     Expr begins = begin == 0, isWhole = begins & (end >= stretch.steps);
-    Expr place = clusterId() * 2 + select(begins, 1, 0);
+    Expr partial = clusterId() * 2 + select(begins, 1, 0);
     number = number + 1;
     begin = 0;
     end = end - stretch.stride();
     if (!problem.batchInvariant)
-      return body({tile, blocks, Split{isWhole, place}});
+      return body({tile, blocks, Split{isWhole, partial}});
 
     Segments segments(tile, blocks);
     Expr last = segments.before(steps.end) - 1;
     auto split = [&](const Expr &segment) -> Split {
-      Expr own = select(begins, clusterId() * ownPlaces,
-                        firstOwner * ownPlaces + segment);
+      Expr own = select(begins, clusterId() * ownPartials,
+                        firstOwner * ownPartials + segment);
       if (mergesSegments)
         return {isWhole, own};
       return {isWhole & (segment == last), own, begins & (segment > 0)};
@@ -154,9 +154,9 @@ StreamK::LastTile StreamK::findLastTile() const {
   return {tile, isSplit, splits, merged};
 }
 
-Expr StreamK::placeOfSplit(const LastTile &last, const Expr &number) const {
+Expr StreamK::partialOfSplit(const LastTile &last, const Expr &number) const {
   if (problem.batchInvariant)
-    return clusterId() * ownPlaces +
+    return clusterId() * ownPartials +
            select(number == 0, 0, last.merged + number - 1);
   return (clusterId() + number * team) * 2 + select(number == 0, 1, 0);
 }

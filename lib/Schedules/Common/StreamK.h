@@ -21,7 +21,7 @@ public:
   void forEachTile(function_ref<void(const WorkItem &)> body) const override;
 
   /// On the host: how many partial results there may be.
-  Expr places() const { return clusters * ownPlaces; }
+  Expr countPartials() const { return clusters * ownPartials; }
   /// On the host, which knows the shares unless lengths are on the device.
   Expr maySplitTiles() const;
 
@@ -37,7 +37,7 @@ public:
   // These two are for a kernel with as many clusters, launched after. The first
   // waits for this kernel to end only if it must read the workspace.
   LastTile findLastTile() const;
-  Expr placeOfSplit(const LastTile &last, const Expr &number) const;
+  Expr partialOfSplit(const LastTile &last, const Expr &number) const;
 
 private:
   struct Stretch;
@@ -63,7 +63,7 @@ private:
   int64_t headTiles;
   int64_t team;
   bool mergesSegments;
-  Expr teams, leastShare, ownPlaces = 2;
+  Expr teams, leastShare, ownPartials = 2;
 };
 
 } // namespace mlir::attn::schedules

@@ -66,7 +66,7 @@ struct Rows {
   SmallVector<Expr> lseIndices() const;
 
   const Tile &tile;
-  /// Each row's place in the cluster's tile.
+  /// Each row's number in the cluster's tile.
   Expr number;
 };
 

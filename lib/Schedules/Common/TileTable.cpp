@@ -120,9 +120,10 @@ void TileTable::sortSection(const std::optional<BlockLists> &lists,
   sync();
 
   // Each section gives its longest tile to another cluster. The last is not
-  // turned, since its last wave may be short.
-  constexpr int64_t kTurn = 37;
-  Expr turn = select(end == tiles, 0, (clusterId() + 1) * kTurn % clusters);
+  // rotated, since its last wave may be short.
+  constexpr int64_t kRotation = 37;
+  Expr rotation =
+      select(end == tiles, 0, (clusterId() + 1) * kRotation % clusters);
   loop(threadId(), count, kThreads, [&](const Expr &own) {
     Expr cost = loadIndex(costs, {clusterId(), own});
     Var rank = 0;
@@ -134,9 +135,10 @@ void TileTable::sortSection(const std::optional<BlockLists> &lists,
       }
     });
     Expr wave = rank / clusters;
-    Expr place =
-        (rank + select(wave % 2 == 0, turn, clusters - turn)) % clusters;
-    Expr position = begin + wave * clusters + place;
+    Expr inWave =
+        (rank + select(wave % 2 == 0, rotation, clusters - rotation)) %
+        clusters;
+    Expr position = begin + wave * clusters + inWave;
     auto [batch, headTile, tokenTile] = describe(begin + own);
     entries.store(batch, {position, 0});
     entries.store(headTile, {position, 1});

@@ -19,35 +19,37 @@ static void combineRow(const Rows &row, const Expr &scale,
     return threadId() + element * kWarpThreads;
   };
 
-  auto loadOutput = [&](const Expr &place, size_t element) {
+  auto loadOutput = [&](const Expr &splitRow, size_t element) {
     return partials.outputs.load(
-        {place, min(column(int64_t(element)), problem.valueDim - 1)});
+        {splitRow, min(column(int64_t(element)), problem.valueDim - 1)});
   };
 
-  // The bound changes nothing, but spares most places a test for the first.
+  // The bound changes nothing, but spares most splits a test for the first.
   Expr lastSplit = max(splits - 1, problem.batchInvariant ? 0 : 1);
   Var top = problem.batchInvariant ? -INFINITY : -FLT_MAX, total = 0.0;
   std::deque<Var> sums(perLane, 0.0);
   loop(0, splits, together, [&](const Expr &first) {
-    SmallVector<Expr> places, references;
+    SmallVector<Expr> splitRows, references;
     Expr next = top;
     for (int64_t offset = 0; offset < together; ++offset) {
       Expr number = min(first + offset, lastSplit);
-      places.push_back(
-          partials.at(scheduler.placeOfSplit(last, number), row.number));
-      Expr reference = partials.references.load({places.back()});
+      splitRows.push_back(
+          partials.at(scheduler.partialOfSplit(last, number), row.number));
+      Expr reference = partials.references.load({splitRows.back()});
       references.push_back(
           select(first + offset < splits, reference, -INFINITY));
       next = max(next, references.back());
     }
     if (problem.batchInvariant) {
-      for (auto [place, reference] : llvm::zip_equal(places, references)) {
-        Merge merge({top, total}, {reference, partials.totals.load({place})},
+      for (auto [splitRow, reference] :
+           llvm::zip_equal(splitRows, references)) {
+        Merge merge({top, total}, {reference, partials.totals.load({splitRow})},
                     scale);
         top = merge.sum.reference;
         total = merge.sum.total;
         for (auto [element, sum] : llvm::enumerate(sums))
-          sum = fma(sum, merge.kept, loadOutput(place, element) * merge.added);
+          sum =
+              fma(sum, merge.kept, loadOutput(splitRow, element) * merge.added);
       }
       return;
     }
@@ -56,11 +58,11 @@ static void combineRow(const Rows &row, const Expr &scale,
     total = total * correction;
     for (Var &sum : sums)
       sum = sum * correction;
-    for (auto [place, reference] : llvm::zip_equal(places, references)) {
+    for (auto [splitRow, reference] : llvm::zip_equal(splitRows, references)) {
       Expr weight = exp2((reference - top) * scale);
-      total = fma(partials.totals.load({place}), weight, total);
+      total = fma(partials.totals.load({splitRow}), weight, total);
       for (auto [element, sum] : llvm::enumerate(sums))
-        sum = fma(loadOutput(place, element), weight, sum);
+        sum = fma(loadOutput(splitRow, element), weight, sum);
     }
   });
 
@@ -76,7 +78,7 @@ static void combineRow(const Rows &row, const Expr &scale,
 }
 
 // Along X, a CTA stands for the cluster that began a tile and could not end it.
-// Along Y, CTAs share out that tile's rows.
+// Along Y, CTAs divide that tile's rows.
 void launchCombine(const Twine &name, const Problem &problem,
                    const Tiling &tiling, const StreamK &scheduler,
                    const Partials &partials) {

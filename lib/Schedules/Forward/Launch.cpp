@@ -40,7 +40,7 @@ static void launchDecode(const Twine &name, const Problem &problem,
   StreamK scheduler(problem, schedule.tiling, std::move(selection),
                     overrides.team.valueOr(8), schedule.mergesSegments);
   Partials partials =
-      Partials::allocate(problem, schedule.tiling, scheduler.places());
+      Partials::allocate(problem, schedule.tiling, scheduler.countPartials());
   launchKernel(name + "_decode", problem, schedule, scheduler, partials);
   launchCombine(name + "_combine", problem, schedule.tiling, scheduler,
                 partials);

@@ -67,7 +67,7 @@ static Expr mayBeMixed(const Problem &problem, int64_t fewQueries) {
 }
 
 /// Whether the one list of all tiles' steps, which decoding cuts into shares,
-/// is sure to be short enough that two places in it add up within 32 bits.
+/// is sure to be short enough that two positions in it add up in 32 bits.
 static Expr stepsFitInIndex(const Problem &problem, const Tiling &decode) {
   constexpr int64_t kMostSteps = 1'000'000'000;
   // Each tile may round its keys up, and is followed by a gap.

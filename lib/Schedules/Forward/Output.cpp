@@ -5,7 +5,7 @@
 namespace mlir::attn::schedules {
 
 Partials Partials::allocate(const Problem &problem, const Tiling &tiling,
-                            const Expr &places) {
+                            const Expr &count) {
   Type f32 = builder().getF32Type();
   // Segments read back every column that a kernel computes, padding included.
   int64_t columns =
@@ -13,7 +13,7 @@ Partials Partials::allocate(const Problem &problem, const Tiling &tiling,
           ? std::max<int64_t>({int64_t(llvm::PowerOf2Ceil(problem.valueDim)),
                                2 * problem.columnGranule(), 128})
           : problem.valueDim;
-  Expr rows = places * tiling.rows;
+  Expr rows = count * tiling.rows;
   return {tiling.rows, workspace({rows, columns}, f32), workspace({rows}, f32),
           workspace({rows}, f32)};
 }
@@ -39,7 +39,7 @@ Output::Ending Output::end(const Rows &rows, const OnlineSoftmax &softmax,
   when(split->resumes, [&] {
     auto load = [&](Array array) {
       return map({rows.number}, [&](ArrayRef<Expr> row) {
-        return array.load({partials.at(split->place, row[0])});
+        return array.load({partials.at(split->partial, row[0])});
       });
     };
     // Several threads read what one of them writes.
@@ -61,16 +61,17 @@ void Output::write(const Rows &rows, const Expr &values, const Expr &column,
   // A wide output leaves few registers for what is read back.
   int64_t run = width(values) > 128 ? 32 : 128;
   for (int64_t first = 0; first < width(values); first += run) {
-    Var part = slice(values, first, std::min(run, width(values) - first));
+    Var piece = slice(values, first, std::min(run, width(values) - first));
     when(split->resumes, [&] {
       Expr columns =
-          iota(cast<RankedTensorType>(part.type()), 1) + (column + first);
+          iota(cast<RankedTensorType>(piece.type()), 1) + (column + first);
       Expr earlier = map({columns, rows.number}, [&](ArrayRef<Expr> at) {
-        return partials.outputs.load({partials.at(split->place, at[1]), at[0]});
+        return partials.outputs.load(
+            {partials.at(split->partial, at[1]), at[0]});
       });
-      part = fma(earlier, mergeFactors[0], part);
+      piece = fma(earlier, mergeFactors[0], piece);
     });
-    store(rows, part, column + first, mergeFactors[1]);
+    store(rows, piece, column + first, mergeFactors[1]);
   }
 }
 
@@ -85,7 +86,7 @@ void Output::store(const Rows &rows, const Expr &values, const Expr &column,
       },
       [&] {
         scatter(values, partials.outputs,
-                {partials.at(split->place, rows.number), column}, exists);
+                {partials.at(split->partial, rows.number), column}, exists);
       });
 }
 
@@ -101,7 +102,7 @@ void Output::writeLse(const Rows &rows, const Ending &ending,
       [&] {
         // Padding rows are written too. Before L2 can serve a sector that was
         // written in part, it must fetch the rest from HBM.
-        Expr row = partials.at(split->place, rows.number);
+        Expr row = partials.at(split->partial, rows.number);
         Expr wanted =
             condition.is(1) ? Expr() : condition.as(rows.exists().type());
         scatter(ending.sum.reference, partials.references, {row}, wanted);

@@ -12,17 +12,17 @@ namespace mlir::attn::schedules {
 struct Partials {
   /// On the host.
   static Partials allocate(const Problem &problem, const Tiling &tiling,
-                           const Expr &places);
+                           const Expr &count);
 
   /// The first index of the arrays below.
-  Expr at(const Expr &place, const Expr &row) const {
-    return row + place * rows;
+  Expr at(const Expr &partial, const Expr &row) const {
+    return row + partial * rows;
   }
 
   int64_t rows = 0;
-  /// [places * rows, value columns], not yet normalised.
+  /// [count * rows, value columns], not yet normalised.
   Array outputs;
-  /// [places * rows]: the parts of a `RowSum`.
+  /// [count * rows]: the members of a `RowSum`.
   Array references, totals;
 };
 
@@ -38,8 +38,8 @@ struct Merge {
   Expr kept, added;
 };
 
-/// Writes from registers to the op's results or, for a split tile, to its place
-/// among the partial ones.
+/// Writes from registers to the op's results or, for a split tile, to its
+/// partial result.
 class Output {
 public:
   Output(const WorkItem &work, const Partials &partials)

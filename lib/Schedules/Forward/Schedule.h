@@ -8,13 +8,13 @@
 
 namespace mlir::attn::schedules {
 
-/// What is left for tiles when barriers and scratch have had their share.
+/// What is left for tiles when barriers and scratch are taken off.
 constexpr int64_t kTileBytes = 224 * 1024;
 
 /// A kernel whose parameters are chosen.
 struct Schedule {
   /// `Kernel` declares its storage and roles when it is made, and emits one
-  /// turn of the tile loop in `run`.
+  /// iteration of the tile loop in `run`.
   template <typename Kernel, typename Config>
   static Schedule of(const Problem &problem, const Config &config,
                      const Tiling &tiling, bool pair = false) {

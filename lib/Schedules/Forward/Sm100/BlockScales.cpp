@@ -66,9 +66,9 @@ static void pack(const Ring &ring, Array scales, const Tile &tile,
   int64_t units = countScaleUnits(tile.problem);
   SmallVector<Expr> cells(units * kCellsInUnit);
   for (int64_t i = 0; i < kCellsInUnit; ++i) {
-    Expr place = i * kScaleLanes + threadId();
+    Expr position = i * kScaleLanes + threadId();
     auto [token, head] =
-        locate(place % kCellsInUnit * kScaleLanes + place / kCellsInUnit);
+        locate(position % kCellsInUnit * kScaleLanes + position / kCellsInUnit);
     for (int64_t unit = 0; unit < units; ++unit)
       cells[unit * kCellsInUnit + i] =
           loadCell(scales, tile.sequence, token, head, unit * kScalesInCell);

@@ -22,12 +22,12 @@ public:
       size = select(needed > more * rows, more + 1, size);
   }
 
-  /// Which share of the rows is a consumer's.
-  Expr placeOf(const Expr &consumer) const {
+  /// A consumer's number within the crew, which says what rows it has.
+  Expr rankOf(const Expr &consumer) const {
     return consumers ? wrap(consumer + consumers - first) : consumer;
   }
   Expr has(const Expr &consumer) const {
-    return consumers ? placeOf(consumer) < size : true;
+    return consumers ? rankOf(consumer) < size : true;
   }
   /// The first consumer of the next tile's crew.
   Expr next() const { return wrap(first + size); }

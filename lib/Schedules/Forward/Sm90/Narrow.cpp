@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common/KeyNotes.h"
+#include "Common/PingPong.h"
 #include "Forward/EarlierSegments.h"
 #include "Forward/Sm90/Crew.h"
 #include "Forward/Sm90/Loaders.h"
@@ -52,12 +53,8 @@ public:
       biasTiles.emplace(config.biases, kRows, config.keys,
                         Pipeline::Options{.stages = config.biasStages,
                                           .rings = config.consumers});
-    if (config.pingPong) {
-      turns = {"turn", config.consumers, 2 * kWarpgroupWarps};
-      on(consumer, [&] {
-        when(instance() == config.consumers - 1, [&] { turns.arrive(0); });
-      });
-    }
+    if (config.pingPong)
+      pingPong = {consumer, config.consumers};
   }
 
   void run(const WorkItem &work, const Output &output) {
@@ -80,7 +77,7 @@ public:
 
 private:
   Expr firstRow(const Crew &crew, const Expr &number) const {
-    return (ctaRank() * config.consumers + crew.placeOf(number)) * kRows;
+    return (ctaRank() * config.consumers + crew.rankOf(number)) * kRows;
   }
 
   void loadQueries(const WorkItem &work, const Crew &crew) const {
@@ -104,11 +101,9 @@ private:
   }
 
   void inTurn(Body startProducts) const {
-    if (config.pingPong)
-      turns.sync(instance());
+    pingPong.beginTurn();
     startProducts();
-    if (config.pingPong)
-      turns.arrive((instance() + 1) % config.consumers);
+    pingPong.endTurn();
   }
 
   /// Gives back the slots unread, in the order in which `attend` takes them.
@@ -233,7 +228,7 @@ private:
   Role consumer;
   std::optional<BiasTiles> biasTiles;
   Smem outgoing, merged;
-  NamedBarrier turns;
+  PingPong pingPong;
   Var nextConsumer = 0;
 };
 } // namespace

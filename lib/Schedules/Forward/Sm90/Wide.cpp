@@ -200,10 +200,10 @@ private:
   Expr multiplyKeys(ArrayRef<Factor> query, Body onceStarted) const {
     Expr products;
     Slot previous;
-    for (auto [chunk, part] : llvm::enumerate(query)) {
+    for (auto [chunk, factor] : llvm::enumerate(query)) {
       Slot k = kv.wait(Side::Key);
       Expr earlier = products;
-      products = wgmma(part, kv.keysIn(k, int64_t(chunk)), earlier);
+      products = wgmma(factor, kv.keysIn(k, int64_t(chunk)), earlier);
       if (earlier.exists() && !config.valueInKey) {
         await(earlier);
         previous.release();
@@ -218,16 +218,16 @@ private:
   }
 
   SmallVector<Factor> splitQueries(const Slot &q) const {
-    SmallVector<Factor> parts;
+    SmallVector<Factor> factors;
     int64_t columns = config.chunkColumns;
     for (int64_t first = 0; first < config.keyDim; first += columns) {
-      Smem part = queries[q].columns(first, columns);
-      parts.push_back(
+      Smem piece = queries[q].columns(first, columns);
+      factors.push_back(
           first < config.queryColumnsInRegisters
-              ? Factor(part.load(fragment(columns, problem.operand)))
-              : Factor(part));
+              ? Factor(piece.load(fragment(columns, problem.operand)))
+              : Factor(piece));
     }
-    return parts;
+    return factors;
   }
 
   void score(const WorkItem &work, const Output &output) const {
@@ -257,7 +257,7 @@ private:
     output.writeLse(rows, ending);
   }
 
-  /// Frees the chunks that hold part of this half of V, or else the others.
+  /// Frees the chunks that hold some of this half of V, or else the others.
   void release(ArrayRef<Slot> chunks, bool inThisHalf) const {
     Expr begin = instance() * config.halfDim, end = begin + config.halfDim;
     for (auto [number, chunk] : llvm::enumerate(chunks)) {
