@@ -62,9 +62,14 @@ ProtocolReport attn::checkProtocol(KernelOp kernel) {
   ProtocolReport report = checkSynchronisation(kernel);
   if (report.verdict != Verdict::Proved)
     return report;
-  for (auto find : {findSplitWarp, findOverwrite, findEndlessLoop})
-    if (std::optional<ProtocolFinding> doubt = find(kernel))
-      return {Verdict::Undecided, *doubt, report.states};
+  WarpUniformity uniformity(kernel);
+  std::optional<ProtocolFinding> doubt = findSplitWarp(kernel, uniformity);
+  if (!doubt)
+    doubt = findOverwrite(kernel, uniformity);
+  if (!doubt)
+    doubt = findEndlessLoop(kernel);
+  if (doubt)
+    return {Verdict::Undecided, *doubt, report.states};
   return report;
 }
 

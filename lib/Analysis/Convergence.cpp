@@ -2,7 +2,6 @@
 
 #include "Convergence.h"
 #include "Divergence.h"
-#include "WarpUniformity.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -58,14 +57,14 @@ static SetVector<Value> getUniformOperands(Operation *op) {
   return operands;
 }
 
-std::optional<ProtocolFinding> protocol::findSplitWarp(KernelOp kernel) {
-  ScalarFacts facts(kernel);
-  WarpUniformity uniformity(kernel, facts);
+std::optional<ProtocolFinding>
+protocol::findSplitWarp(KernelOp kernel, WarpUniformity &uniformity) {
   const DenseSet<Value> &byLane = uniformity.getLaneDependent();
 
   auto check = [&](Operation *op) -> std::optional<ProtocolFinding> {
     bool isWide = isa<WgmmaOp>(op);
-    const DenseSet<Value> &divergent = isWide ? facts.divergent : byLane;
+    const DenseSet<Value> &divergent =
+        isWide ? uniformity.getDivergent() : byLane;
     std::string group = isWide ? "warpgroup" : "warp";
     for (Operation *outer = op; outer != kernel; outer = outer->getParentOp())
       if (isSteeredBy(outer, byLane))

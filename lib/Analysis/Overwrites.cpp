@@ -2,7 +2,6 @@
 
 #include "Overwrites.h"
 #include "Divergence.h"
-#include "WarpUniformity.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -22,7 +21,6 @@ static Value getSharedDestination(Operation *op) {
 
 /// What `thread` adds to the part of `index` that all threads share.
 static std::optional<int64_t> getOwnPart(Value index, int64_t thread,
-                                         const ScalarFacts &facts,
                                          WarpUniformity &uniformity) {
   int64_t sum = 0;
   SmallVector<Value> terms = {index};
@@ -30,7 +28,7 @@ static std::optional<int64_t> getOwnPart(Value index, int64_t thread,
   constexpr size_t kMostTerms = 64;
   for (size_t next = 0; next < terms.size(); ++next) {
     Value term = terms[next];
-    if (!facts.divergent.contains(term))
+    if (!uniformity.getDivergent().contains(term))
       continue;
     auto addition = term.getDefiningOp<arith::AddIOp>();
     if (addition && terms.size() < kMostTerms) {
@@ -46,13 +44,12 @@ static std::optional<int64_t> getOwnPart(Value index, int64_t thread,
 }
 
 /// Whether no two threads can store different values to one element.
-static bool areStoresApart(SmemStoreOp store, const ScalarFacts &facts,
-                           WarpUniformity &uniformity) {
+static bool areStoresApart(SmemStoreOp store, WarpUniformity &uniformity) {
   if (isElectedOnly(store))
     return true;
-  if (facts.divergent.contains(store.getDestination()))
+  if (uniformity.getDivergent().contains(store.getDestination()))
     return false;
-  if (!facts.divergent.contains(store.getValue()))
+  if (!uniformity.getDivergent().contains(store.getValue()))
     return true;
   auto on = store->getParentOfType<OnOp>();
   auto skips = [&](int64_t thread) {
@@ -70,7 +67,7 @@ static bool areStoresApart(SmemStoreOp store, const ScalarFacts &facts,
   SmallVector<std::array<int64_t, 2>> places(threads.size());
   for (auto [side, index] : llvm::enumerate(store.getDynamicIndices())) {
     auto parts = llvm::map_to_vector(threads, [&](int64_t thread) {
-      return getOwnPart(index, thread, facts, uniformity);
+      return getOwnPart(index, thread, uniformity);
     });
     if (!llvm::is_contained(parts, std::nullopt))
       for (auto [place, part] : llvm::zip_equal(places, parts))
@@ -86,24 +83,24 @@ static bool writesAcrossRows(Operation *op) {
   return isa<TileColumnReduceOp>(op) || (store && store.getTransposed());
 }
 
-std::optional<ProtocolFinding> protocol::findOverwrite(KernelOp kernel) {
-  ScalarFacts facts(kernel);
-  WarpUniformity uniformity(kernel, facts);
+std::optional<ProtocolFinding>
+protocol::findOverwrite(KernelOp kernel, WarpUniformity &uniformity) {
+  const DenseSet<Value> &divergent = uniformity.getDivergent();
   const DenseSet<Value> &byLane = uniformity.getLaneDependent();
   // Warps write rows of their own, so they may choose other stages or columns.
   DenseSet<Value> byRow = findDependents(kernel, [&](Operation *op) {
     auto slice = dyn_cast<SliceOp>(op);
-    return slice && facts.divergent.contains(dyn_cast<Value>(slice.getRow()));
+    return slice && divergent.contains(dyn_cast<Value>(slice.getRow()));
   });
   std::optional<ProtocolFinding> finding;
   kernel.getBody()->walk([&](Operation *op) {
     if (Value tile = getSharedDestination(op);
         byLane.contains(tile) || byRow.contains(tile) ||
-        (writesAcrossRows(op) && facts.divergent.contains(tile)))
+        (writesAcrossRows(op) && divergent.contains(tile)))
       finding = {op, "this op's threads may write over each other, since their "
                      "tiles may start at different places"};
     if (auto store = dyn_cast<SmemStoreOp>(op);
-        store && !areStoresApart(store, facts, uniformity))
+        store && !areStoresApart(store, uniformity))
       finding = {op, "this op's threads may store different values to one "
                      "element; let its indices tell them apart, or elect one"};
     return finding ? WalkResult::interrupt() : WalkResult::advance();

@@ -3,12 +3,13 @@
 #ifndef ATTN_ANALYSIS_OVERWRITES_H
 #define ATTN_ANALYSIS_OVERWRITES_H
 
-#include "attn/Analysis/Protocol.h"
+#include "WarpUniformity.h"
 
 namespace mlir::attn::protocol {
 
 /// The first op whose own threads may write over each other.
-std::optional<ProtocolFinding> findOverwrite(KernelOp kernel);
+std::optional<ProtocolFinding> findOverwrite(KernelOp kernel,
+                                             WarpUniformity &uniformity);
 
 } // namespace mlir::attn::protocol
 

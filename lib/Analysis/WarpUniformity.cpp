@@ -56,8 +56,8 @@ static bool differsByLane(Operation *op) {
   return isVolatile(op) && !isa<TileAnyOp, memref::AllocaOp>(op);
 }
 
-WarpUniformity::WarpUniformity(KernelOp kernel, ScalarFacts &facts)
-    : scalars(program, facts, kAllActors) {
+WarpUniformity::WarpUniformity(KernelOp kernel)
+    : facts(kernel), scalars(program, facts, kAllActors) {
   laneDependent = findDependents(kernel, differsByLane,
                                  [&](Value value) { return isUniform(value); });
 }

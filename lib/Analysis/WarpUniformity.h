@@ -11,8 +11,10 @@ namespace mlir::attn::protocol {
 /// thread's number, such as `thread / 32` and `thread < 64`.
 class WarpUniformity {
 public:
-  WarpUniformity(KernelOp kernel, ScalarFacts &facts);
+  explicit WarpUniformity(KernelOp kernel);
 
+  /// The values on which the threads of an instance may disagree.
+  const DenseSet<Value> &getDivergent() const { return facts.divergent; }
   /// The values on which the lanes of a warp may disagree.
   const DenseSet<Value> &getLaneDependent() const { return laneDependent; }
   /// Nothing unless `value` is a function of the thread's number alone.
@@ -25,6 +27,7 @@ private:
   std::optional<int64_t> evaluate(Term term, int64_t thread);
 
   Program program;
+  ScalarFacts facts;
   ScalarTranslator scalars;
   DenseMap<std::pair<int, int64_t>, std::optional<int64_t>> values;
   DenseSet<Value> laneDependent;
