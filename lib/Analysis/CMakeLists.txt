@@ -16,6 +16,7 @@ attn_library(AttnAnalysis
   Refuter.cpp
   Scalars.cpp
   Solver.cpp
+  Symmetry.cpp
   Termination.cpp
   Terms.cpp
   WarpUniformity.cpp

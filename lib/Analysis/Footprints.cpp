@@ -73,7 +73,8 @@ int Footprints::get(int shapeNumber, int address, int slack) {
   Shape shape = shapes[shapeNumber];
   Footprint &footprint = footprints.emplace_back();
   footprint.shape = shapeNumber;
-  footprint.isExact = slack == 0;
+  footprint.address = address;
+  footprint.slack = slack;
   auto add = [&](int64_t holder, Span part) {
     Span span = {address + part.offset, part.size + slack};
     footprint.all.push_back(span);
@@ -114,9 +115,9 @@ Overlap Footprints::computeOverlap(int earlier, int later) const {
   int64_t shared = countShared(a.all, b.all);
   Overlap overlap = {
       .any = shared > 0,
-      .acrossThreads = !a.isExact || !b.isExact ||
+      .acrossThreads = !isExact(earlier) || !isExact(later) ||
                        !useSameLanes(shapes[a.shape], shapes[b.shape]),
-      .covers = b.isExact && shared == countShared(a.all, a.all)};
+      .covers = isExact(later) && shared == countShared(a.all, a.all)};
   for (int first = 0; shared && first < kWarpgroupWarps; ++first)
     for (int second = 0; second < kWarpgroupWarps; ++second)
       overlap.acrossThreads |=

@@ -36,7 +36,14 @@ public:
   /// Numbers the memory of such a tile at `address`, or anywhere up to `slack`
   /// further.
   int get(int shape, int address, int slack);
-  bool isExact(int footprint) const { return footprints[footprint].isExact; }
+  int getAddress(int footprint) const { return footprints[footprint].address; }
+  /// The same access at another address.
+  int move(int footprint, int address) {
+    const Footprint &old = footprints[footprint];
+    return address == old.address ? footprint
+                                  : get(old.shape, address, old.slack);
+  }
+  bool isExact(int footprint) const { return !footprints[footprint].slack; }
   Overlap compare(int earlier, int later) {
     std::vector<std::optional<Overlap>> &known = footprints[later].overlaps;
     if (size_t(earlier) >= known.size())
@@ -57,8 +64,7 @@ private:
     /// Sorted, and with neighbours merged.
     std::array<std::vector<Span>, kWarpgroupWarps> byWarp;
     std::vector<Span> all;
-    int shape;
-    bool isExact;
+    int shape, address, slack;
     std::vector<std::optional<Overlap>> overlaps;
   };
 

@@ -10,7 +10,7 @@
 #ifndef ATTN_ANALYSIS_HISTORY_H
 #define ATTN_ANALYSIS_HISTORY_H
 
-#include "Program.h"
+#include "Symmetry.h"
 
 namespace mlir::attn::protocol {
 
@@ -30,6 +30,7 @@ public:
   void remove(int knower) {
     words[knower / 64] &= ~(uint64_t(1) << knower % 64);
   }
+  void set(int knower, bool knows) { knows ? add(knower) : remove(knower); }
   void addActor(int actor) {
     add(firstWarp(actor));
     add(allWarps(actor));
@@ -124,6 +125,8 @@ public:
     std::map<uint64_t, Knowers> barriers;
   };
 
+  /// Renames a ring's barriers and buffers. In Symmetry.cpp.
+  void rotate(const SymmetricRing &ring, int steps, Footprints &footprints);
   /// Removes distinctions that cannot matter, and sorts the events.
   void normalise(Audience &audience);
   /// For normal histories: keeps only the order that `other` has too. Says

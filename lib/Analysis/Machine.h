@@ -45,6 +45,9 @@ public:
   /// All of the state but the history. Laps round a ring are counted from its
   /// first cursor, so states that differ by whole laps give the same.
   std::vector<int> getKey(ArrayRef<const BitVector *> liveRegisters) const;
+  /// Rotates a ring until its first cursor is in its first stage. In
+  /// Symmetry.cpp.
+  void rotateToStart(const SymmetricRing &ring);
 
   History history;
 

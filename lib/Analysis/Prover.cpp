@@ -82,6 +82,7 @@ private:
   Precision precision;
   Vocabulary vocabulary;
   History::Audience audience;
+  std::vector<SymmetricRing> symmetricRings;
   /// By actor and position.
   std::vector<std::vector<Live>> liveness;
   std::deque<State> states;
@@ -160,7 +161,7 @@ static std::vector<Live> findLiveness(const Actor &actor,
 Prover::Prover(Program &program, Precision precision)
     : program(program), precision(precision),
       vocabulary(collectVocabulary(program, precision.slack)),
-      audience(program) {
+      audience(program), symmetricRings(findSymmetricRings(program)) {
   vocabulary.keepsAllRelations = precision.usesSolver;
   for (const Actor &actor : program.actors)
     liveness.push_back(findLiveness(actor, vocabulary));
@@ -175,6 +176,8 @@ void Prover::remember(State state) {
     registers.push_back(&live.registers);
   }
   state.zone.widen(rows);
+  for (const SymmetricRing &ring : symmetricRings)
+    state.machine.rotateToStart(ring);
   History &history = state.machine.history;
   history.normalise(audience);
 

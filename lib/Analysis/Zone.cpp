@@ -357,7 +357,18 @@ SmallVector<Zone, 2> Zone::split(Question question) const {
   return cases;
 }
 
+bool Zone::concernsStep(Question question) const {
+  return llvm::any_of(std::array{question.row, question.other}, [&](int row) {
+    return row > 0 &&
+           llvm::any_of(vocabulary->atomAt(row).variables, [&](int variable) {
+             return !vocabulary->terms.isShared(variable);
+           });
+  });
+}
+
 bool Zone::isEarlier(Question a, Question b) const {
+  if (concernsStep(a) != concernsStep(b))
+    return concernsStep(b);
   return a.other == b.other && a.other >= 0 &&
          plus(at(a.row, b.row), b.bound - a.bound) < 0;
 }

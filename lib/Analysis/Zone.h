@@ -92,7 +92,8 @@ public:
 
   /// One zone for each possible answer.
   SmallVector<Zone, 2> split(Question question) const;
-  /// Whether `a` asks about an earlier step of a loop than `b` does.
+  /// Whether `a` asks about an earlier step of a loop than `b` does. A question
+  /// that no actor's own loop affects comes before all steps.
   bool isEarlier(Question a, Question b) const;
 
   /// Forgets dead rows and large values, which leaves finitely many zones.
@@ -113,6 +114,7 @@ private:
   int64_t at(int row, int other) const { return bounds[row * size + other]; }
   /// The upper bound of `a - b`.
   int64_t lead(Term a, Term b) const;
+  bool concernsStep(Question question) const;
 
   bool constrain(int row, int other, int64_t bound);
   bool constrain(Term a, Term b, int64_t bound);
