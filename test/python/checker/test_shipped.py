@@ -3,6 +3,7 @@
 import itertools
 import re
 
+import numpy as np
 import pytest
 
 from conformance import cases
@@ -47,3 +48,13 @@ def test_example(path):
 )
 def test_conformance_case(name, where):
     assert_proved(compiler.expand_attention(cases.build(name), where))
+
+
+@pytest.mark.parametrize("schedule", ["", "key_stages=5 value_stages=3"])
+def test_short_prefill_of_packed_queries_over_dense_keys(schedule):
+    """All of its tiles have as many key blocks, and five rings move independently."""
+    q, k = np.zeros((8, 2, 64), np.float16), np.zeros((2, 8, 2, 64), np.float16)
+    arguments = dict(q=q, k=k, v=k.copy(), cu_seqlens_q=np.array([0, 3, 8], np.int32))
+    text = compiler.expand_attention(arguments, "sm_90a", schedule)
+    assert "_prefill_short" in text
+    assert_proved(text)

@@ -31,8 +31,6 @@ public:
       : problem(problem), config(config),
         queries("q", swizzled(kRows, config.keyDim, problem.operand),
                 {.stages = config.queryStages, .rings = config.consumers}),
-        // The checker decides the first role's branches first. Its proof is
-        // short only if it knows the crew before K and V start to load.
         queryLoader(config.isShort ? Role("load_q", config.kv.loader) : Role()),
         kv(problem, config.kv), notes(problem, config.keys, config.consumers) {
     if (!config.isShort)
@@ -284,11 +282,6 @@ std::optional<SpecialPrefill> findSpecialPrefill(const Problem &problem,
     return findBiased(problem, overrides);
   if (!isPlain(problem) || problem.keyDim + problem.valueDim > 128 ||
       problem.left.exists())
-    return std::nullopt;
-  // The checker cannot prove this form for packed queries whose tiles all have
-  // the same number of blocks.
-  if (problem.queryOffsets && !problem.keyOffsets && !problem.keyLengths &&
-      !problem.right.exists())
     return std::nullopt;
 
   constexpr int64_t kLongest = 256;
