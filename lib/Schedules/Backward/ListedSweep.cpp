@@ -64,12 +64,12 @@ class HeadSweep : public ListedSweep {
 public:
   using ListedSweep::ListedSweep;
 
-  Box ownBox(Matrix matrix, Columns columns) const override {
-    return tile.box(queries(matrix), 0, tile.tiling.rows, columns.first,
-                    columns.count);
+  void loadOwn(Matrix matrix, Columns columns, Smem target,
+               const Slot &slot) const override {
+    tmaLoad(ownBox(matrix, columns), target, slot);
   }
-  Box streamedBox(Matrix, const Step &, Columns) const override {
-    llvm_unreachable("listed keys are gathered");
+  void prefetchOwn(Matrix matrix, Columns columns) const override {
+    tmaPrefetch(ownBox(matrix, columns));
   }
   void loadStreamed(Matrix matrix, const Step &step, Columns columns,
                     Smem target, const Slot &slot) const override {
@@ -95,6 +95,12 @@ public:
     scatter(sums * tile.problem.scale, gradients.query, own.indices(column),
             own.exists());
   }
+
+private:
+  Box ownBox(Matrix matrix, Columns columns) const {
+    return tile.box(queries(matrix), 0, tile.tiling.rows, columns.first,
+                    columns.count);
+  }
 };
 
 /// Owns some places of a list, and streams all heads that share it.
@@ -114,16 +120,13 @@ public:
       : ListedSweep(tile, heads, gradients, statistics), firstPlace(firstPlace),
         destination(destination) {}
 
-  Box ownBox(Matrix, Columns) const override {
-    llvm_unreachable("listed keys are gathered");
-  }
   void loadOwn(Matrix matrix, Columns columns, Smem target,
                const Slot &slot) const override {
     gatherKeys(matrix, firstPlace, columns, target, slot);
   }
 
-  Box streamedBox(Matrix matrix, const Step &step,
-                  Columns columns) const override {
+  void loadStreamed(Matrix matrix, const Step &step, Columns columns,
+                    Smem target, const Slot &slot) const override {
     const Problem &problem = tile.problem;
     int64_t heads = tile.tiling.keys;
     Box box{queries(matrix),
@@ -139,7 +142,7 @@ public:
       box.clipDimension = std::ssize(box.sides) - 2;
       box.clipLength = problem.group - step.block.firstKey;
     }
-    return box;
+    tmaLoad(box, target, slot);
   }
 
   // The statistics of one token's heads lie apart, so threads copy them.

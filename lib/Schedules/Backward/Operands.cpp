@@ -88,12 +88,11 @@ void Operands::loadOwn(const Sweep &sweep) const {
     matrices.push_back(Matrix::Value);
   // A lone stage comes free only when the next tile could already start.
   constexpr int64_t kSlab = 64;
-  bool isGathered = sweep.tile.problem.indices && config.task.ownsKeys;
-  if (config.ownStages == 1 && !isGathered)
+  if (config.ownStages == 1)
     for (Matrix matrix : matrices)
       for (int64_t first = 0; first < config.columns(matrix).count;
            first += kSlab)
-        tmaPrefetch(sweep.ownBox(matrix, {first, kSlab}));
+        sweep.prefetchOwn(matrix, {first, kSlab});
   Slot slot = ownRing.acquire();
   for (Matrix matrix : matrices)
     sweep.loadOwn(matrix, config.columns(matrix), own(matrix, slot), slot);

@@ -81,24 +81,18 @@ public:
     return blocks.isMasked(step.block);
   }
 
-  /// All owned rows, and a block's rows. TMA fills both up with zeros.
-  virtual Box ownBox(Matrix matrix, Columns columns) const = 0;
-  virtual Box streamedBox(Matrix matrix, const Step &step,
-                          Columns columns) const = 0;
-
   // These start the copies into a slot, in one warp.
   virtual void loadOwn(Matrix matrix, Columns columns, Smem target,
-                       const Slot &slot) const {
-    tmaLoad(ownBox(matrix, columns), target, slot);
-  }
+                       const Slot &slot) const = 0;
   virtual void loadStreamed(Matrix matrix, const Step &step, Columns columns,
-                            Smem target, const Slot &slot) const {
-    tmaLoad(streamedBox(matrix, step, columns), target, slot);
-  }
+                            Smem target, const Slot &slot) const = 0;
   virtual void loadStatistics(const Step &step, Smem target,
                               const Slot &slot) const {
     tmaLoad(statisticsBox(step), target, slot);
   }
+
+  /// Starts fetching the owned rows into L2, if TMA loads them.
+  virtual void prefetchOwn(Matrix, Columns) const {}
 
   // In these, `rows` holds the number of each row among the owned ones.
 
@@ -125,9 +119,32 @@ private:
   virtual Expr rounds() const = 0;
 };
 
-class QuerySweep : public Sweep {
+/// A sweep whose two sides are both loaded by TMA.
+class BoxSweep : public Sweep {
 public:
   using Sweep::Sweep;
+
+  /// All owned rows, and a block's rows. TMA fills both up with zeros.
+  virtual Box ownBox(Matrix matrix, Columns columns) const = 0;
+  virtual Box streamedBox(Matrix matrix, const Step &step,
+                          Columns columns) const = 0;
+
+  void loadOwn(Matrix matrix, Columns columns, Smem target,
+               const Slot &slot) const final {
+    tmaLoad(ownBox(matrix, columns), target, slot);
+  }
+  void loadStreamed(Matrix matrix, const Step &step, Columns columns,
+                    Smem target, const Slot &slot) const final {
+    tmaLoad(streamedBox(matrix, step, columns), target, slot);
+  }
+  void prefetchOwn(Matrix matrix, Columns columns) const final {
+    tmaPrefetch(ownBox(matrix, columns));
+  }
+};
+
+class QuerySweep : public BoxSweep {
+public:
+  using BoxSweep::BoxSweep;
 
   Box ownBox(Matrix matrix, Columns columns) const override;
   Box streamedBox(Matrix matrix, const Step &step,
@@ -142,13 +159,13 @@ private:
   Expr rounds() const override { return 1; }
 };
 
-class KeySweep : public Sweep {
+class KeySweep : public BoxSweep {
 public:
   /// The sequence has `stored` rows of K, of which it may use fewer.
   KeySweep(const Tile &tile, const BlockSequence &blocks,
            const Gradients &gradients, const Statistics &statistics,
            const Expr &stored)
-      : Sweep(tile, blocks, gradients, statistics), stored(stored) {}
+      : BoxSweep(tile, blocks, gradients, statistics), stored(stored) {}
 
   Box ownBox(Matrix matrix, Columns columns) const override;
   Box streamedBox(Matrix matrix, const Step &step,
