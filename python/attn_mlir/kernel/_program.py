@@ -108,10 +108,11 @@ class Host:
         return self.bind(*args, **kwargs)[0]
 
     def ir(self, /, *args: Any, **kwargs: Any) -> str:
-        """The IR for arguments like these, as `fa-opt --cse` prints it."""
+        """The IR for arguments like these, as `fa-opt --canonicalize --cse` prints it."""
         call = Call(self._signature, args, kwargs)
         text, _ = self._write(call, self._choose_target(call))
-        command = [*_compiler.optimizer_command(), "--cse", "--mlir-print-op-on-diagnostic=false"]
+        options = "--canonicalize", "--cse", "--mlir-print-op-on-diagnostic=false"
+        command = [*_compiler.optimizer_command(), *options]
         result = subprocess.run(command, input=text, capture_output=True, text=True)
         with _python_lines(text):
             if result.returncode:

@@ -17,7 +17,20 @@ ARRAYS = {
 AUX = [*(f"{name}s" for name in ARRAYS), "n", "x", "u"]
 
 _LEAVES = [
-    *("i", "j", "j", "j", "(i - j)", "(i - j)", "(i * j)", "(h + b)", "(j // 64)", "n", "x", "u"),
+    *(
+        "i",
+        "j",
+        "j",
+        "j",
+        "(i - j)",
+        "(i - j)",
+        "(i * j)",
+        "np.add(h, b)",
+        "(j // 64)",
+        "n",
+        "x",
+        "u",
+    ),
     *(f"{name}s[{index} % {LENGTH}]" for name in ARRAYS for index in ("i", "j // 3")),
     *(f"int32s[j // 128 % {LENGTH} - {LENGTH}]", "(j * 2654435761)", "(j - 2**62)"),
 ]
