@@ -227,11 +227,11 @@ static bool getLayout(PyObject *like, AttnArgument &layout) {
   return true;
 }
 
-/// `place` is a pair: which of `likes` is meant, and which of its dimensions.
-static bool takeSize(PyObject *likes, PyObject *place, AttnArgument &scalar) {
+/// `origin` is a pair: which of `likes` is meant, and which of its dimensions.
+static bool takeSize(PyObject *likes, PyObject *origin, AttnArgument &scalar) {
   Py_ssize_t index;
   int dim;
-  if (!PyArg_ParseTuple(place, "ni", &index, &dim))
+  if (!PyArg_ParseTuple(origin, "ni", &index, &dim))
     return false;
   PyObject *like = PyTuple_GetItem(likes, index);
   TensorView view;
@@ -241,10 +241,10 @@ static bool takeSize(PyObject *likes, PyObject *place, AttnArgument &scalar) {
   return view.sizes[dim] <= std::numeric_limits<int32_t>::max();
 }
 
-/// `place` says which of `likes` is meant.
-static bool takeLayout(PyObject *likes, PyObject *place, bool isHeadsFirst,
+/// `origin` says which of `likes` is meant.
+static bool takeLayout(PyObject *likes, PyObject *origin, bool isHeadsFirst,
                        AttnArgument &array) {
-  Object like(PyObject_GetItem(likes, place));
+  Object like(PyObject_GetItem(likes, origin));
   AttnArgument layout = array;
   if (!like || !getLayout(like.get(), layout))
     return false;
@@ -263,22 +263,22 @@ static bool takeLayout(PyObject *likes, PyObject *place, bool isHeadsFirst,
 
 static PyObject *resize(PyObject *, PyObject *call) {
   unsigned long long function, kernel;
-  PyObject *packed, *places, *likes;
+  PyObject *packed, *origins, *likes;
   Py_ssize_t headsFirst;
   if (!PyArg_ParseTuple(call, "KKSO!O!n", &function, &kernel, &packed,
-                        &PyTuple_Type, &places, &PyTuple_Type, &likes,
+                        &PyTuple_Type, &origins, &PyTuple_Type, &likes,
                         &headsFirst))
     return nullptr;
   std::vector<AttnArgument> arguments = unpack(packed);
   for (Py_ssize_t position = 0; position < std::ssize(arguments); ++position) {
-    PyObject *place = PyTuple_GetItem(places, position);
-    if (place == Py_None)
+    PyObject *origin = PyTuple_GetItem(origins, position);
+    if (origin == Py_None)
       continue;
     AttnArgument &argument = arguments[position];
-    if (!place ||
-        !(PyTuple_Check(place)
-              ? takeSize(likes, place, argument)
-              : takeLayout(likes, place, position < headsFirst, argument)))
+    if (!origin ||
+        !(PyTuple_Check(origin)
+              ? takeSize(likes, origin, argument)
+              : takeLayout(likes, origin, position < headsFirst, argument)))
       return PyErr_Format(PyExc_ValueError, "cannot resize argument %zd",
                           position);
   }

@@ -77,7 +77,7 @@ def LowerDynamicLoopsPass
 def LowerPipelinesPass : Pass<"attn-lower-pipelines", "KernelOp"> {
   let summary = "Replace pipelines by mbarriers and a cursor for each role";
   let description = [{
-    Each `attn.tile_loop` first becomes an `scf.for`. A cursor is a role's place
+    Each `attn.tile_loop` first becomes an `scf.for`. A cursor is a role's position
     in a ring, and gives the slot and its phase. Arrival counts come from the
     roles that signal. Before a producer exits, it waits for the releases that
     MMAs have yet to signal.

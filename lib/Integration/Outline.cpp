@@ -52,7 +52,7 @@ static Type getKernelType(Type type, bool goesThroughTma) {
 }
 
 static bool isCopied(Value matrix) {
-  auto type = dyn_cast<MemRefType>(matrix.getType());
+  auto type = matrix ? dyn_cast<MemRefType>(matrix.getType()) : nullptr;
   return type &&
          getKernelType(type, /*goesThroughTma=*/true) != dropMemorySpace(type);
 }
@@ -140,7 +140,10 @@ Outlined::Outlined(AttentionOpInterface original)
 
   op = createOnMemrefs(builder, original, operands);
   // A copy of the keys or of the values is no longer a view of the other.
-  if (isCopied(original.getKey()) || isCopied(original.getValue()))
+  if (llvm::any_of(ArrayRef<Value>{original.getKey(), original.getKScales(),
+                                   original.getKTail(), original.getValue(),
+                                   original.getVScales(), original.getVTail()},
+                   isCopied))
     op.setValueInKey(false);
   original.getScore().cloneInto(&op.getScore(), copies);
   original.getMask().cloneInto(&op.getMask(), copies);

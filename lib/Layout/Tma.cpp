@@ -1,7 +1,6 @@
 //===- Tma.cpp - Which arrays TMA can address -----------------------------===//
 
 #include "attn/Layout/Tma.h"
-#include "attn/Layout/SmemLayout.h"
 
 #include <algorithm>
 
@@ -15,8 +14,7 @@ std::string explainTmaObstacle(std::span<const int64_t> sizes,
   if (sizes.empty() || (strides.back() != 1 && sizes.back() != 1))
     return "must have a last dimension of stride 1";
   auto isStep = [&](int64_t elements) {
-    return elements == kUnknown ||
-           (elements >= 0 && elements % (kVectorBits / elementBits) == 0);
+    return elements == kUnknown || isTmaStep(elements, elementBits);
   };
   for (size_t dimension = 0; dimension + 1 < sizes.size(); ++dimension)
     if (sizes[dimension] != 1 && !isStep(strides[dimension]))

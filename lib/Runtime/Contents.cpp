@@ -94,11 +94,11 @@ Invocation::runContentCheck(const ContentCheck &check,
         step.opcode == Opcode::Load)
       if (const auto *owner = findOwner(tensors, values[step.operands[0]]))
         found += llvm::formatv("; '{0}' holds {1}", owner->name, values[index]);
-  std::string place = point.empty() ? ""
+  std::string where = point.empty() ? ""
                                     : llvm::formatv(": not so at [{0}]",
                                                     llvm::iterator_range(point))
                                           .str();
-  return invalidInput(explain(check) + place + found);
+  return invalidInput(explain(check) + where + found);
 }
 
 llvm::Error Invocation::checkContents() {

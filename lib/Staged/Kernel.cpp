@@ -168,15 +168,15 @@ Array workspace(ArrayRef<Expr> sizes, Type element) {
                               toIndices(dynamic))};
 }
 
-Expr fold(Fold kind, const Expr &a, const Expr &b) {
-  if (kind == Fold::Sum)
+static Expr combine(Reduction kind, const Expr &a, const Expr &b) {
+  if (kind == Reduction::Add)
     return a + b;
-  return kind == Fold::Min ? min(a, b) : max(a, b);
+  return kind == Reduction::Min ? min(a, b) : max(a, b);
 }
 
-SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
-                            ArrayRef<std::pair<Fold, Expr>> initial,
-                            function_ref<SmallVector<Expr>(Expr)> terms) {
+SmallVector<Expr> reduceRange(const Expr &begin, const Expr &end,
+                              ArrayRef<std::pair<Reduction, Expr>> initial,
+                              function_ref<SmallVector<Expr>(Expr)> terms) {
   SmallVector<Value> bounds = toIndices({begin, end, 1});
   auto op = scf::ParallelOp::create(
       builder(), bounds[0], bounds[1], bounds[2],
@@ -189,7 +189,7 @@ SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
   for (auto [region, start] : llvm::zip_equal(reduce.getRegions(), initial)) {
     builder().setInsertionPointToEnd(&region->front());
     Expr both =
-        fold(start.first, region->getArgument(0), region->getArgument(1));
+        combine(start.first, region->getArgument(0), region->getArgument(1));
     scf::ReduceReturnOp::create(builder(), both.value());
   }
   return llvm::to_vector_of<Expr>(op.getResults());
@@ -197,10 +197,10 @@ SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
 
 Expr sumRange(const Expr &begin, const Expr &end,
               function_ref<Expr(Expr)> term) {
-  return foldRange(begin, end, {{Fold::Sum, 0}},
-                   [&](const Expr &number) {
-                     return SmallVector<Expr>{term(number)};
-                   })
+  return reduceRange(begin, end, {{Reduction::Add, 0}},
+                     [&](const Expr &number) {
+                       return SmallVector<Expr>{term(number)};
+                     })
       .front();
 }
 

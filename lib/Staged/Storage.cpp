@@ -17,8 +17,8 @@ SmemType swizzled(int64_t rows, int64_t columns, Type element) {
   return inSlabsOf(columns, rows, columns, element);
 }
 
-SmemType inSlabsOf(int64_t part, int64_t rows, int64_t columns, Type element) {
-  int64_t rowBytes = part * element.getIntOrFloatBitWidth() / 8;
+SmemType inSlabsOf(int64_t step, int64_t rows, int64_t columns, Type element) {
+  int64_t rowBytes = step * element.getIntOrFloatBitWidth() / 8;
   return SmemType::get(element.getContext(), /*stages=*/0, rows, columns,
                        element, std::gcd(rowBytes, 128), rows);
 }

@@ -116,11 +116,11 @@ template <typename Op>
 static void writeRows(const Expr &tile, Array array, ArrayRef<Expr> indices,
                       const Expr &condition) {
   Value stored = tile.cast(array.type().getElementType()).value();
-  auto places = llvm::map_to_vector(indices, [](const Expr &index) {
+  auto positions = llvm::map_to_vector(indices, [](const Expr &index) {
     return isTile(index.type()) ? index.value()
                                 : index.as(builder().getIndexType());
   });
-  Op::create(builder(), stored, array.value, places,
+  Op::create(builder(), stored, array.value, positions,
              condition.is(1) ? nullptr
                              : condition.as(getRowVectorType(
                                    typeOf(tile), builder().getI1Type())));

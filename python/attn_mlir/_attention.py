@@ -86,7 +86,8 @@ def attention(
         check_sequences(descale, aux)
     parts: Sequence[Array | None] = _NO_PARTS
     if isinstance(q, tuple) or isinstance(k, tuple) or isinstance(v, tuple):
-        scale, q, k, v, *parts = _parts.to_operands(q, k, v, scale)
+        given = q, k, v, scale
+        scale, q, k, v, *parts = _parts.to_operands(*given)
     score = mask = None
     if score_mod is not None or mask_mod is not None or block_mask is not None:
         extended = list(aux)
@@ -95,6 +96,9 @@ def attention(
             block_mask, mask_mod, aux, extended, q, k, cu_seqlens_q, page_table
         )
         aux = extended
+    # Only now are the tensors known that `score_mod` captures.
+    if parts is not _NO_PARTS and _parts.needs_gradient(sinks, *aux):
+        scale, q, k, v, *parts = _parts.to_operands(*given, trains=True)
     if max_seqlen_q is not None and type(max_seqlen_q) is not int:
         max_seqlen_q = read_hint("max_seqlen_q", max_seqlen_q)
     if max_seqlen_k is not None and type(max_seqlen_k) is not int:

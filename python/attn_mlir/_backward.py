@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import _arrays, _copies, _emit, _lengths, _loading, _native, _problem
+from . import _allocation, _arrays, _copies, _emit, _lengths, _loading, _native, _problem
 from ._arrays import HOST, Array, Layout, row_major_strides
 from ._emit import Parameter
 from ._errors import UnsupportedError
 from ._executable import Argument, Executable, pack
-from ._parts import FP8
+from ._parts import COMPANIONS, FP8
 from ._prepared import Cache
 from ._problem import Options, Problem
 
@@ -106,6 +106,8 @@ def check_differentiable(problem: Problem) -> None:
         raise UnsupportedError("attention has no gradient with a 'page_table'")
     if any(array.dtype == FP8 for name, array in problem.arrays.items() if name in _problem.ARRAYS):
         raise UnsupportedError("attention has no gradient with fp8 inputs")
+    if problem.arrays.keys() & COMPANIONS:
+        raise UnsupportedError("attention has no gradient with these inputs in parts; join them")
     if any(name in problem.arrays or name in problem.scalars for name in _problem.DESCALES):
         raise UnsupportedError("attention has no gradient with a 'descale'; use 'scale'")
 
@@ -176,6 +178,6 @@ def _prepare(
         arguments,
         tuple(None if p.source is None else arrays.index(p.source) for p in parameters),
         size,
-        {name: _arrays.allocator(q, x.shape, x.dtype) for name, x in gradients.items()},
-        _arrays.allocator(q, (size,), "uint8"),
+        {name: _allocation.allocator(q, x.shape, x.dtype) for name, x in gradients.items()},
+        _allocation.allocator(q, (size,), "uint8"),
     )

@@ -97,7 +97,7 @@ def _check_rank(name: str, array: Any, ranks: tuple[int, ...]) -> None:
         raise ValueError(f"'{name}' must have {wanted} dimensions, not {array.ndim}")
 
 
-def _place(array: Array) -> object:
+def _device_of(array: Array) -> object:
     return array.device if _arrays.is_tensor(array) else None
 
 
@@ -124,7 +124,7 @@ def _check_fields(mask: Any, q: Array) -> None:
             _check_rank(name, array, (rank,))
             if "int" not in str(array.dtype):
                 raise TypeError(f"'{name}' must hold integers, not {array.dtype}")
-            if _place(array) != _place(q):
+            if _device_of(array) != _device_of(q):
                 raise TypeError(f"'{name}' must be of the same kind and on the same device as 'q'")
             if tuple(array.shape[:3]) != tuple(first.shape):
                 raise ValueError(
@@ -156,15 +156,15 @@ def _check_fit(
 def _tabulate(mask: Any, shape: tuple[int, int, int, int]) -> Array:
     """The state of each block, as int8."""
     xp = _arrays.library(mask.kv_indices)
-    place, columns = {} if xp is np else {"device": mask.kv_indices.device}, shape[3]
+    where, columns = {} if xp is np else {"device": mask.kv_indices.device}, shape[3]
     # A spare column takes the entries that are not in use.
-    states = xp.zeros((*shape[:3], columns + 1), dtype=xp.int8, **place)
+    states = xp.zeros((*shape[:3], columns + 1), dtype=xp.int8, **where)
     for state, (_, counts, given) in zip((_PARTIAL, _FULL), _lists(mask), strict=False):
         indices = _arrays.convert(given, xp.int64)
-        used = xp.arange(indices.shape[-1], **place) < counts[..., None]
-        places = xp.where(used & (indices >= 0), indices.clip(max=columns), columns)
+        used = xp.arange(indices.shape[-1], **where) < counts[..., None]
+        targets = xp.where(used & (indices >= 0), indices.clip(max=columns), columns)
         if xp is np:
-            np.put_along_axis(states, places, state, -1)
+            np.put_along_axis(states, targets, state, -1)
         else:
-            states = states.scatter(-1, places, state)
+            states = states.scatter(-1, targets, state)
     return states[..., :columns]

@@ -29,9 +29,9 @@ def _hash_file(path: Path, size: int, modified: int) -> bytes:
     return hashlib.sha256(path.read_bytes()).digest()
 
 
-def fetch(key_parts: Iterable[bytes], produce: Callable[[], bytes]) -> bytes:
+def fetch(key_fields: Iterable[bytes], produce: Callable[[], bytes]) -> bytes:
     """The entry under the key. Of the processes that miss it at once, one calls `produce`."""
-    key = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in key_parts))
+    key = hashlib.sha256(b"".join(hashlib.sha256(field).digest() for field in key_fields))
     path = directory() / (key.hexdigest() + _SUFFIX)
     if (payload := _read(path)) is not None:
         return payload

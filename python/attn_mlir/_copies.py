@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import _arrays, _emit, _problem
+from . import _allocation, _arrays, _emit, _problem
 from ._arrays import Array
 from ._problem import Problem
 
@@ -14,8 +14,8 @@ def needs_copy(name: str, array: _arrays.Layout) -> bool:
 
 def usable_copy(array: Array) -> Array:
     if 0 not in array.shape:
-        return _arrays.addressable_copy(array)
-    zero = _arrays.empty(array, [1] * array.ndim, _arrays.dtype_name(array.dtype))
+        return _allocation.addressable_copy(array)
+    zero = _allocation.empty(array, [1] * array.ndim, _arrays.dtype_name(array.dtype))
     zero[...] = 0
     return zero
 
@@ -30,7 +30,7 @@ def replace(problem: Problem, given: dict[str, Any], awkward: list[str]) -> dict
                 _problem.check_distinct_elements(shape, strides)
             else:
                 _problem.check_distinct_elements(shape, array.strides, array.itemsize)
-            inputs[name] = _arrays.addressable_empty(array)
+            inputs[name] = _allocation.addressable_empty(array)
         elif name in _problem.VIEWS and problem.value_in_key:
             inputs[name] = inputs[_problem.VIEWS[name]][..., : shape[-1]]
         else:

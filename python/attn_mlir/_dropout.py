@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays
+from . import _allocation, _arrays
 from ._arrays import Array
 
 _LIMIT = 2**63
@@ -26,7 +26,7 @@ def seed_array(q: Array, seed: Any) -> Array:
         raise ValueError("'dropout_seed' must be given with JAX's arrays, such as a jax.random.key")
     if not _arrays.is_tensor(q):
         on_gpu = _arrays.is_foreign(q) and not _arrays.is_jax(q) and _arrays.layout(q).device >= 0
-        array = _arrays.empty(q if on_gpu else None, (1,), "int64")
+        array = _allocation.empty(q if on_gpu else None, (1,), "int64")
         array[...] = np.random.randint(_LIMIT - 1, dtype=np.int64) if seed is None else seed
         return array
     torch = sys.modules["torch"]
@@ -38,7 +38,7 @@ def seed_array(q: Array, seed: Any) -> Array:
 def draw_seed(q: Array) -> Array:
     """What `seed_array` draws, in less time, for a tensor that PyTorch is not tracing."""
     int64 = sys.modules["torch"].int64
-    return _arrays.new_tensor(q.get_device(), (1,), (1,), int64).random_(_LIMIT - 1)
+    return _allocation.new_tensor(q.get_device(), (1,), (1,), int64).random_(_LIMIT - 1)
 
 
 def _to_signed(seed: Any) -> int:

@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, NamedTuple
 
-from . import _arrays, _backward, _block_mask, _dropout, _problem
+from . import _allocation, _arrays, _backward, _block_mask, _dropout, _parts, _problem
 from ._arrays import Array
 from ._attention import attention, read_hint
 from ._mods import _tape
@@ -18,7 +18,7 @@ _KEYWORDS = {
 
 
 class Gradients(NamedTuple):
-    """Each has the shape and the dtype of its input."""
+    """Each has the shape and the dtype of its input. That of an input in parts is one array."""
 
     q: Array
     k: Array
@@ -61,7 +61,11 @@ def compute_gradients(
     keywords: dict[str, Any], of_aux: bool,
 ) -> Gradients:  # fmt: skip
     """Without `of_aux`, the result has no entries for `aux`."""
-    given = _KEYWORDS | keywords | dict(q=q, k=k, v=v, out=out)
+    given = _KEYWORDS | keywords
+    if any(isinstance(x, tuple) for x in (q, k, v)):
+        given["scale"], q, k, v, *others = _parts.to_operands(q, k, v, given["scale"], trains=True)
+        given |= zip(_parts.COMPANIONS, others, strict=True)
+    given |= dict(q=q, k=k, v=v, out=out)
     aux = given["aux"]
     _problem.check_sequences(given["descale"], aux)
     given |= zip(_problem.DESCALES, given["descale"], strict=True)
@@ -87,7 +91,7 @@ def compute_gradients(
     options = Options._make(given[name] for name in Options._fields)
     found = _backward.run(inputs, (lse, grad_out, grad_lse), options, tuple(floats))
     for name, array in floats.items():
-        gradient = _arrays.empty(array, array.shape, _arrays.dtype_name(array.dtype))
+        gradient = _allocation.empty(array, array.shape, _arrays.dtype_name(array.dtype))
         gradient[...] = found.get(name, 0)
         found[name] = gradient
     sinks, *others = map(found.get, named)

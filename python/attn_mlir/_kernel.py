@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays, _compiler
+from . import _allocation, _arrays, _compiler
 from ._arrays import DTYPES, HOST, Layout
 from ._executable import MAX_RANK, Argument, Device, Emulator, Executable, pack
 
@@ -69,7 +69,7 @@ class Kernel:
         if device == HOST:
             executable.check_contents(arguments)
         size = executable.workspace_size(arguments)
-        workspace = _arrays.empty(next(iter(arrays.values()), None), (size,), "uint8")
+        workspace = _allocation.empty(next(iter(arrays.values()), None), (size,), "uint8")
         with _arrays.ordered(list(arrays.values()), device) as stream:
             executable.launch(arguments, _arrays.address(workspace), size, stream)
         for spec in self.manifest["arguments"]:

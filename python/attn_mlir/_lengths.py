@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._problem import ARRAYS, Problem
+from ._problem import Problem
 
 
 def check(problem: Problem, inputs: Mapping[str, Any]) -> None:
     values = {
         name: np.asarray(inputs[name]).astype(np.int64)
-        for name, operand in ARRAYS.items()
-        if name in problem.arrays and operand.dtype == "int32" and name != "indices"
+        for name in ("cu_seqlens_q", "cu_seqlens_k", "seqlens_k", "page_table")
+        if name in problem.arrays
     }
     queries, capacity = (_lengths(problem, values, tensor) for tensor in "qk")
     if "seqlens_k" not in values:

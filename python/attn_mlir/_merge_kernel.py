@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import _arrays, _kernel, _native
+from . import _allocation, _arrays, _kernel, _native
 from . import kernel as ak
 from ._arrays import HOST, Array, row_major_strides
 from ._compiler import TARGETS
@@ -15,8 +15,8 @@ from ._executable import Argument, Emulator, Executable, pack
 from ._prepared import Cache
 from ._problem import HALVES
 
-# Each part is two arguments of the kernel.
-_MOST_PARTS = 16
+# Each partial result is two arguments of the kernel.
+_MOST_RESULTS = 16
 _WARPS, _LANES = 4, 32
 
 _calls: Cache[tuple[Executable, bytes]] = Cache()
@@ -32,7 +32,7 @@ def merge_rows(
         lane = ak.thread_id() % _LANES
         with ak.when(row < batch * queries * heads):
             b, i, h = row // heads // queries, row // heads % queries, row % heads
-            logs = [part[b, h, i] for part in lses]
+            logs = [partial[b, h, i] for partial in lses]
             peak = functools.reduce(ak.maximum, logs)
             base = ak.where(peak == -math.inf, 0.0, peak)
             weights = [ak.exp(log - base) for log in logs]
@@ -40,9 +40,9 @@ def merge_rows(
             norm = 1.0 / ak.where(total == 0.0, 1.0, total)
             for c in ak.range(lane, columns, _LANES):
                 weighted = ak.zeros(())
-                for part, weight in zip(outs, weights, strict=True):
-                    # A part that saw no key may hold anything.
-                    term = ak.where(weight == 0.0, 0.0, part[b, i, h, c].to(ak.f32))
+                for partial, weight in zip(outs, weights, strict=True):
+                    # A result that saw no key may hold anything.
+                    term = ak.where(weight == 0.0, 0.0, partial[b, i, h, c].to(ak.f32))
                     weighted = ak.fma(weight, term, weighted)
                 out[b, i, h, c] = weighted * norm
             with ak.when(lane == 0):
@@ -55,15 +55,15 @@ def merge(outs: Sequence[ak.Array], lses: Sequence[ak.Array], out: ak.Array, lse
     merge_rows[ak.cdiv(batch * queries * heads, _WARPS)](outs, lses, out, lse)
 
 
-def takes(parts: Sequence[Array]) -> bool:
-    """`parts` are the outputs and then their log-sum-exps, on a GPU."""
-    first, count = parts[0], len(parts) // 2
+def takes(partials: Sequence[Array]) -> bool:
+    """`partials` are the outputs and then their log-sum-exps, on a GPU."""
+    first, count = partials[0], len(partials) // 2
     return (
-        count <= _MOST_PARTS
+        count <= _MOST_RESULTS
         and 0 < math.prod(first.shape) < 2**31 - _WARPS
         and _arrays.dtype_name(first.dtype) in HALVES
-        and all(out.dtype == first.dtype for out in parts[:count])
-        and all(_arrays.dtype_name(lse.dtype) == "float32" for lse in parts[count:])
+        and all(out.dtype == first.dtype for out in partials[:count])
+        and all(_arrays.dtype_name(lse.dtype) == "float32" for lse in partials[count:])
         and _arrays.gpu_target(first.get_device()) in TARGETS
     )
 
@@ -74,19 +74,22 @@ def _compile(count: int, dtype: str, target: str) -> _kernel.Kernel:
     return merge.for_target(target).compile((out,) * count, (lse,) * count, out, lse)
 
 
-def run(parts: Sequence[Array], emulated: str = TARGETS[0]) -> tuple[Array, Array]:
+def run(partials: Sequence[Array], emulated: str = TARGETS[0]) -> tuple[Array, Array]:
     """Host arrays run in the emulator, for the target `emulated`."""
-    first, last = parts[0], parts[-1]
+    first, last = partials[0], partials[-1]
     dtype, device = _arrays.dtype_name(first.dtype), _arrays.layout(first).device
-    results = _arrays.empty(first, first.shape, dtype), _arrays.empty(last, last.shape, "float32")
-    key, addresses = _native.fast_path().describe((*parts, *results), ())
-    is_known = device != HOST and key is not None and len(addresses) == len(parts) + 2
+    results = (
+        _allocation.empty(first, first.shape, dtype),
+        _allocation.empty(last, last.shape, "float32"),
+    )
+    key, addresses = _native.fast_path().describe((*partials, *results), ())
+    is_known = device != HOST and key is not None and len(addresses) == len(partials) + 2
     call = _calls.get(key) if is_known else None
     if call is None:
-        arrays = [*(_arrays.resolve("a part", part) for part in parts), *results]
+        arrays = [*(_arrays.resolve("a partial result", partial) for partial in partials), *results]
         addresses = list(map(_arrays.address, arrays))
         kernel = _compile(
-            len(parts) // 2, dtype, emulated if device == HOST else _arrays.gpu_target(device)
+            len(partials) // 2, dtype, emulated if device == HOST else _arrays.gpu_target(device)
         )
         executable = kernel._load(Emulator.from_environment() if device == HOST else device)
         call = executable, pack(_describe(array, packed=first.ndim == 3) for array in arrays)

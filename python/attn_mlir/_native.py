@@ -1,4 +1,4 @@
-"""Finds the native parts: the runtime library, the compiler and NVIDIA's assembler."""
+"""Finds the native code: the runtime library, the compiler and NVIDIA's assembler."""
 
 import ctypes
 import functools
@@ -86,7 +86,7 @@ def function(name: str, *parameters: Any, result: Any = ctypes.c_int) -> Any:
 
 
 # What an argument follows when a call is resized: an array's layout, or with a dimension its size.
-Place: TypeAlias = int | tuple[int, int] | None
+Origin: TypeAlias = int | tuple[int, int] | None
 
 
 class FastPath(Protocol):
@@ -103,10 +103,10 @@ class FastPath(Protocol):
         """
 
     def resize(
-        self, function: int, kernel: int, arguments: bytes, places: tuple[Place, ...],
+        self, function: int, kernel: int, arguments: bytes, origins: tuple[Origin, ...],
         likes: tuple[Any, ...], heads_first: int, /
     ) -> tuple[bytes, int]:  # fmt: skip
-        """Gives argument i the layout of `likes[places[i]]`: a tensor, or a shape and its strides.
+        """Gives argument i the layout of `likes[origins[i]]`: a tensor, or a shape and its strides.
 
         The likes of the first `heads_first` arguments have their heads before their length.
         It also gives the workspace's size, from attnKernelGetWorkspaceSize at `function`.

@@ -17,8 +17,8 @@ COMPANIONS = ("q_scales", "k_scales", "v_scales", "k_tail", "v_tail")
 SCALE_DTYPES = ("float32", "float8_e8m0fnu")
 # Kernels read in place a part before a tail, and a run under one scale, of multiples of these.
 _PART_COLUMNS, _RUN_COLUMNS = 64, 16
-# The head size of k is a multiple of the one, up to the other.
-_HEAD_COLUMNS, _WIDEST_KEY = 8, 576
+# Head sizes are multiples of the first, up to the others.
+_HEAD_COLUMNS, WIDEST_KEY, WIDEST_VALUE = 8, 576, 512
 
 
 class Scaled(NamedTuple):
@@ -59,18 +59,20 @@ class _Part(NamedTuple):
         return _arrays.dtype_name(_arrays.with_attributes(self.scales).dtype) == "float32"
 
 
-def to_operands(q: Any, k: Any, v: Any, scale: Any) -> tuple[Any, ...]:
+def to_operands(q: Any, k: Any, v: Any, scale: Any, trains: bool = False) -> tuple[Any, ...]:
     """The scale; and q, k, v and the `COMPANIONS`, as the op takes them.
 
-    Parts that it has no form for are copied into one that it has.
+    Parts that it has no form for are copied into one that it has. `trains` says that a backward
+    pass follows, even if no part needs a gradient.
     """
     query, key, value = _flatten("q", q), _flatten("k", k), _flatten("v", v)
     parts = query + key + value
     element = next((part.dtype for part in parts if part.dtype != FP8), "bfloat16")
     # Only joined arrays have gradients, but joining would round keys that have float32 scales.
     rounds = any(part.rounds for part in key)
-    trains = len(key + value) > 2 and not rounds and any(_needs_gradient(x.data) for x in parts)
-    joins_all = trains or not _is_read_in_place(key) or not _is_read_in_place(value)
+    trains = trains or needs_gradient(*(part.data for part in parts))
+    joins_all = trains and len(key + value) > 2 and not rounds
+    joins_all = joins_all or not _is_read_in_place(key) or not _is_read_in_place(value)
     if joins_all or len(query) > 1 or not _is_read_in_place(query):
         query = _join(query, element)
     if joins_all:
@@ -130,9 +132,10 @@ def _take_scaled(name: str, given: Scaled) -> _Part:
     return part
 
 
-def _needs_gradient(array: Array) -> bool:
-    return (
-        _arrays.is_tensor(array) and array.requires_grad and sys.modules["torch"].is_grad_enabled()
+def needs_gradient(*values: Any) -> bool:
+    return any(
+        _arrays.is_tensor(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled()
+        for x in values
     )
 
 
@@ -202,9 +205,9 @@ def _regroup(q: Array, key: list[_Part]) -> tuple[list[_Part], list[_Part]]:
     first += [-1] * (-len(first) % _PART_COLUMNS if rest else 0)
     runs += [-1] * (len(first) // run - len(runs))
     rest += [-1] * (-len(rest) % _HEAD_COLUMNS)
-    if len(first + rest) > _WIDEST_KEY:
+    if len(first + rest) > WIDEST_KEY:
         raise UnsupportedError(
-            f"'k' would have {len(first + rest)} columns, and not at most {_WIDEST_KEY}, once its "
+            f"'k' would have {len(first + rest)} columns, and not at most {WIDEST_KEY}, once its "
             f"scaled runs are padded to multiples of {_RUN_COLUMNS} and together to a multiple of "
             f"{_PART_COLUMNS}"
         )

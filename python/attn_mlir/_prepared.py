@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from . import _arrays, _emit, _loading, _native, _problem
+from . import _allocation, _arrays, _emit, _loading, _native, _problem
 from ._arrays import HOST, Array
 from ._executable import Executable, pack
 from ._problem import Problem
@@ -31,7 +31,7 @@ class PreparedCall(NamedTuple):
     new_scratch: Callable[[], Array]
     address: Callable[[Array], int]
     # For `resize`, what each argument follows in `(*inputs, out, lse)`.
-    places: tuple[_native.Place, ...]
+    origins: tuple[_native.Origin, ...]
 
 
 class Cache(dict[Hashable, T]):
@@ -62,28 +62,28 @@ def prepare(problem: Problem, inputs: dict[str, Any]) -> PreparedCall:
         arguments,
         sources,
         size,
-        _arrays.allocator(q, problem.out_shape, problem.out_dtype),
-        _arrays.allocator(q, problem.lse_shape, "float32"),
-        _arrays.allocator(q, (size + 4 * math.prod(problem.lse_shape),), "uint8"),
+        _allocation.allocator(q, problem.out_shape, problem.out_dtype),
+        _allocation.allocator(q, problem.lse_shape, "float32"),
+        _allocation.allocator(q, (size + 4 * math.prod(problem.lse_shape),), "uint8"),
         type(q).data_ptr if problem.device != HOST and _arrays.is_tensor(q) else _arrays.address,
-        _find_places(problem, list(inputs), parameters),
+        _find_origins(problem, list(inputs), parameters),
     )
 
 
-def _find_places(
+def _find_origins(
     problem: Problem, names: list[str], parameters: Sequence[_emit.Parameter]
-) -> tuple[_native.Place, ...]:
+) -> tuple[_native.Origin, ...]:
     """`names` are those of the inputs."""
-    places: dict[str, _native.Place] = {"out": -2, "lse": -1}
+    origins: dict[str, _native.Origin] = {"out": -2, "lse": -1}
     for name, array in problem.arrays.items():
         if array.shape:
-            place = names.index(name)
-            places[name if place < FIRST_AUX else f"aux{place - FIRST_AUX}"] = place
+            index = names.index(name)
+            origins[name if index < FIRST_AUX else f"aux{index - FIRST_AUX}"] = index
     for region in filter(None, (problem.score, problem.mask)):
         for name, (position, dim) in region.sizes.items():
-            if f"aux{position}" in places:
-                places[name] = FIRST_AUX + position, dim
-    return tuple(places.get(parameter.name) for parameter in parameters)
+            if f"aux{position}" in origins:
+                origins[name] = FIRST_AUX + position, dim
+    return tuple(origins.get(parameter.name) for parameter in parameters)
 
 
 def resize(
@@ -94,20 +94,20 @@ def resize(
     Given an `order` of dimensions for its memory, the output has heads before lengths, and so do
     q, k and v.
     """
-    device, executable, arguments, sources, _, _, _, _, address, places = call
+    device, executable, arguments, sources, _, _, _, _, address, origins = call
     torch, q = sys.modules["torch"], inputs[0]
     *batch, rows, heads, _ = q.shape
     shape = (*batch, rows, heads, inputs[2].shape[-1])
     if order is not None:
         rows, heads = heads, rows
-    out = shape, _arrays.dense_strides(shape, order or range(len(shape)))
+    out = shape, _allocation.dense_strides(shape, order or range(len(shape)))
     lse = (*batch, heads, rows), (heads * rows, rows, 1)[1 - len(batch) :]
     try:
         likes = (*inputs, out, lse)
-        arguments, size = executable.resize(arguments, places, likes, 0 if order is None else 4)
+        arguments, size = executable.resize(arguments, origins, likes, 0 if order is None else 4)
     except ValueError:  # The runtime has refused them, but Python's checks explain it better.
         return None
-    new, element = _arrays.new_tensor, q.dtype if q.itemsize == 2 else torch.bfloat16
+    new, element = _allocation.new_tensor, q.dtype if q.itemsize == 2 else torch.bfloat16
     return PreparedCall(
         device,
         executable,
@@ -118,7 +118,7 @@ def resize(
         functools.partial(new, device, *lse, torch.float32),
         functools.partial(new, device, (size + 4 * math.prod(lse[0]),), (1,), torch.uint8),
         address,
-        places,
+        origins,
     )
 
 

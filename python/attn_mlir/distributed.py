@@ -20,7 +20,7 @@ __all__ = ["attention", "shard", "unshard"]
 
 
 def shard(tensor: Array, dim: int = 1, group: Any = None) -> Array:
-    """This rank's part of a whole sequence, such as of tokens or of their positions."""
+    """This rank's shard of a whole sequence, such as of tokens or of their positions."""
     count = 2 * dist.get_world_size(group)
     if tensor.shape[dim] % count:
         raise ValueError(
@@ -32,11 +32,11 @@ def shard(tensor: Array, dim: int = 1, group: Any = None) -> Array:
 
 
 def unshard(tensor: Array, dim: int = 1, group: Any = None) -> Array:
-    """The whole sequence, from each rank's part of it. It has no gradient."""
+    """The whole sequence, from each rank's shard of it. It has no gradient."""
     own = tensor.detach().contiguous()
-    parts = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
-    dist.all_gather(parts, own, group)
-    early, late = zip(*(part.tensor_split(2, dim) for part in parts), strict=True)
+    shards = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(shards, own, group)
+    early, late = zip(*(each.tensor_split(2, dim) for each in shards), strict=True)
     return torch.cat([*early, *reversed(late)], dim)
 
 
@@ -188,12 +188,12 @@ class _RingAttention(torch.autograd.Function):  # type: ignore[misc]
         lse = q.new_full(lse_shape, -torch.inf, dtype=torch.float32)
         for blocks, (keys, values) in zip(steps, ring.circulate(k, v), strict=True):
             for rows, columns, options, is_diagonal in blocks:
-                part, part_lse = _attention.attention(
+                partial, partial_lse = _attention.attention(
                     q[:, rows], keys[:, columns], values[:, columns], **common, **options,
                     sinks=sinks if is_diagonal else None, return_lse=True,
                 )  # fmt: skip
                 out[:, rows], lse[..., rows] = merge(
-                    (out[:, rows], part.float()), (lse[..., rows], part_lse)
+                    (out[:, rows], partial.float()), (lse[..., rows], partial_lse)
                 )
         out = out.to(torch.bfloat16 if q.element_size() == 1 else q.dtype)
         ctx.save_for_backward(q, k, v, sinks, out, lse)

@@ -222,12 +222,12 @@ def _append(
     elif page_table.ndim != 2 or page_table.shape[0] != batch:
         raise ValueError(f"'page_table' must be [{batch}, pages], not {list(page_table.shape)}")
 
-    # As in `attention`, wrong places are refused on the host, and kept inside the cache on a GPU.
+    # As in `attention`, bad positions are refused on the host, and kept inside the cache on a GPU.
     is_readable = lengths.is_cpu and not is_watched((lengths,))
 
-    def keep_below(name: str, places: Array, count: int) -> Array:
-        inside = places.clamp(0, count - 1)
-        if is_readable and not torch.equal(inside, places):
+    def keep_below(name: str, positions: Array, count: int) -> Array:
+        inside = positions.clamp(0, count - 1)
+        if is_readable and not torch.equal(inside, positions):
             raise ValueError(f"'{name}' puts new keys outside the cache")
         return inside
 

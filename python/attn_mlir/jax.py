@@ -48,11 +48,12 @@ def dot_product_attention(
     if mask is not None and aux["mask"].dtype != bool:
         raise TypeError(f"'mask' must have dtype bool, not {aux['mask'].dtype}")
     window = (local_window_size,) * 2 if isinstance(local_window_size, int) else local_window_size
-    # Without causality, `attention` aligns a window to the bottom right.
-    band = window if not is_causal and queries != k.shape[1] else None
+    # Without causality, `attention` aligns a window to the last query and the last key in use.
+    is_square = queries == k.shape[1] and key_value_seq_lengths is None
+    band = None if is_causal or is_square else window
 
-    def read(name: str, place: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
-        index = tuple(x if n > 1 else 0 for x, n in zip(place, aux[name].shape, strict=True))
+    def read(name: str, at: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
+        index = tuple(x if n > 1 else 0 for x, n in zip(at, aux[name].shape, strict=True))
         return arrays[list(aux).index(name)][index]
 
     def add_bias(score: Any, b: Any, h: Any, i: Any, j: Any, *arrays: Any) -> Any:

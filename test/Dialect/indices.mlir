@@ -59,7 +59,7 @@ attn.kernel @one_side() {
 attn.kernel @missing_operand(%A: memref<?x64xbf16>) {
   %load = attn.role "load" warps = 1
   attn.on %load {
-    // expected-error @+1 {{has places for 1 run-time indices, but got 0}}
+    // expected-error @+1 {{has room for 1 run-time indices, but got 0}}
     attn.tma.prefetch %A[-9223372036854775808, 0] box [8, 64] : memref<?x64xbf16>
   }
 }

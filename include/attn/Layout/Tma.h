@@ -3,6 +3,8 @@
 #ifndef ATTN_LAYOUT_TMA_H
 #define ATTN_LAYOUT_TMA_H
 
+#include "attn/Layout/SmemLayout.h"
+
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -12,6 +14,16 @@ namespace mlir::attn {
 
 /// A size, stride or offset that only the launch will know, and check.
 constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();
+
+/// A tensor map's strides are fewer bytes than this.
+constexpr int64_t kTmaStrideLimit = int64_t(1) << 40;
+
+/// Whether TMA can step by so many elements, as a stride or an offset. `Number`
+/// is an integer, or an expression that a launch evaluates.
+template <typename Number>
+auto isTmaStep(const Number &elements, int64_t elementBits) {
+  return (elements >= 0) & ((elements & (kVectorBits / elementBits - 1)) == 0);
+}
 
 /// Why TMA cannot address an array, in words that follow the array's name.
 /// Empty if it can. Strides and the offset count elements.

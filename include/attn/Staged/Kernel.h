@@ -102,14 +102,11 @@ struct Array {
 
 Array workspace(ArrayRef<Expr> sizes, Type element);
 
-enum class Fold : uint8_t { Sum, Min, Max };
-Expr fold(Fold kind, const Expr &a, const Expr &b);
-
 /// Reduces `terms(i)`, for `i` from `begin` up to `end`, starting from
-/// `initial`. The lanes of a warp share the work.
-SmallVector<Expr> foldRange(const Expr &begin, const Expr &end,
-                            ArrayRef<std::pair<Fold, Expr>> initial,
-                            function_ref<SmallVector<Expr>(Expr)> terms);
+/// `initial`. The lanes of a warp divide the work.
+SmallVector<Expr> reduceRange(const Expr &begin, const Expr &end,
+                              ArrayRef<std::pair<Reduction, Expr>> initial,
+                              function_ref<SmallVector<Expr>(Expr)> terms);
 Expr sumRange(const Expr &begin, const Expr &end,
               function_ref<Expr(Expr)> term);
 
@@ -181,8 +178,8 @@ void proxyFence(Here here = Here::current());
 
 /// A tile with the widest swizzle that its rows allow.
 SmemType swizzled(int64_t rows, int64_t columns, Type element);
-/// A tile with the widest swizzle that lets it be sliced every `part` columns.
-SmemType inSlabsOf(int64_t part, int64_t rows, int64_t columns, Type element);
+/// A tile with the widest swizzle that lets it be sliced every `step` columns.
+SmemType inSlabsOf(int64_t step, int64_t rows, int64_t columns, Type element);
 SmemType rowMajor(int64_t rows, int64_t columns, Type element);
 
 struct Smem {

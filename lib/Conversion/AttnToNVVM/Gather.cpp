@@ -16,14 +16,14 @@ using namespace mlir::attn;
 using namespace mlir::attn::lowering;
 
 namespace {
-/// Which vectors of a gathered tile a thread copies. In each pass, groups of
+/// Which vectors of a gathered tile a thread copies. In each pass, sets of
 /// `lanesPerRow` lanes take a row each.
-struct RowShare {
-  RowShare(int64_t rows, int64_t warps, int64_t wantedLanes, const Expr &warp,
-           const Expr &lane)
+struct OwnVectors {
+  OwnVectors(int64_t rows, int64_t warps, int64_t wantedLanes, const Expr &warp,
+             const Expr &lane)
       : warpRows(rows / warps), lanesPerRow(wantedLanes),
         passRows(kWarpThreads / lanesPerRow), vector(lane % lanesPerRow) {
-    // The warps whose lanes name the same rows share them out.
+    // The warps whose lanes name the same rows divide them.
     int64_t bands = std::max<int64_t>(rows / kWarpThreads, 1);
     namer = warp / bands * warpRows + lane / lanesPerRow;
     row = warp % bands * kWarpThreads + namer;
@@ -43,7 +43,7 @@ struct RowShare {
   }
 
   int64_t warpRows, lanesPerRow, passRows;
-  /// For the first pass: the lane that names the row, and its place in the
+  /// For the first pass: the lane that names the row, and its number in the
   /// tile.
   Expr namer, row;
   Expr vector, isBusy;
@@ -64,8 +64,8 @@ static Expr hasWholeWords(const Array &array, int64_t bytes) {
 }
 
 namespace {
-/// For rows that have no whole words. The threads that name a row take turns
-/// with its elements.
+/// For rows that have no whole words. The threads that name a row alternate
+/// over its elements.
 struct ElementCopy {
   /// Stores what `convert` makes of each element of the tile's columns from
   /// `begin` below `end`, or of 0 for one that does not exist.
@@ -109,22 +109,22 @@ static Value globalPointer(const Expr &address, int64_t offset) {
 }
 
 /// Whether the vector `offset` columns after the first of a lane's exists.
-static Expr hasColumn(const RowShare &share, int64_t vectorColumns,
+static Expr hasColumn(const OwnVectors &mine, int64_t vectorColumns,
                       int64_t offset, const Expr &columns) {
-  if (columns.known() >= offset + share.lanesPerRow * vectorColumns)
+  if (columns.known() >= offset + mine.lanesPerRow * vectorColumns)
     return true;
-  return share.vector * vectorColumns + offset < i32(columns);
+  return mine.vector * vectorColumns + offset < i32(columns);
 }
 
 Expr KernelLowering::nameRow(Value memory, ArrayRef<OpFoldResult> indices,
                              Value condition) {
-  SmallVector<Expr> place = scalars(indices);
+  SmallVector<Expr> at = scalars(indices);
   Expr exists = scalar(condition);
-  for (auto [index, size] : llvm::zip(place, arrays[memory].sizes))
+  for (auto [index, size] : llvm::zip(at, arrays[memory].sizes))
     exists = exists & isBelow(index, size);
-  place.push_back(0);
+  at.push_back(0);
   Expr address = emit<LLVM::PtrToIntOp>(builder().getI64Type(),
-                                        getElementAddress(memory, place));
+                                        getElementAddress(memory, at));
   return select(exists, address, i64(0));
 }
 
@@ -137,18 +137,18 @@ void KernelLowering::lower(GatherOp op) {
   Expr named = nameRow(op.getMemory(), op.getIndices(), op.getCondition());
 
   auto copyVectors = [&] {
-    RowShare share(layout.rows, warps,
-                   std::gcd(layout.columns / vectorColumns, 8), position.warp,
-                   lane);
-    Expr own = getLinearOffset(layout, share.row, share.vector * vectorColumns);
-    for (int64_t row = 0; row < share.warpRows; row += share.passRows) {
-      Expr start = share.receiveAddress(named, row);
-      Expr source = start + i64(share.vector * copyBytes);
-      when(share.isBusy, [&] {
+    OwnVectors mine(layout.rows, warps,
+                    std::gcd(layout.columns / vectorColumns, 8), position.warp,
+                    lane);
+    Expr own = getLinearOffset(layout, mine.row, mine.vector * vectorColumns);
+    for (int64_t row = 0; row < mine.warpRows; row += mine.passRows) {
+      Expr start = mine.receiveAddress(named, row);
+      Expr source = start + i64(mine.vector * copyBytes);
+      when(mine.isBusy, [&] {
         for (int64_t column = 0; column < layout.columns;
-             column += share.lanesPerRow * vectorColumns) {
+             column += mine.lanesPerRow * vectorColumns) {
           int64_t first = op.getColumn() + column;
-          Expr exists = (start != 0) & hasColumn(share, vectorColumns, first,
+          Expr exists = (start != 0) & hasColumn(mine, vectorColumns, first,
                                                  array.sizes.back());
           emit<NVVM::CpAsyncOp>(locateOffset(layout, scalar(op.getTile()), own,
                                              layout.linearOffset(row, column)),
@@ -199,14 +199,14 @@ static Values widenVector(Value vector, const Expr &factor, Type from,
           pack(ArrayRef(words).take_back(4))};
 }
 
-/// Sixteen bytes from `offset` in a row of so many, or zeros in their place.
-static Value loadWordByWord(const RowShare &share, const Expr &exists,
+/// Sixteen bytes from `offset` in a row of so many, or else zeros.
+static Value loadWordByWord(const OwnVectors &mine, const Expr &exists,
                             const Expr &source, int64_t offset,
                             const Expr &rowBytes) {
   Values words;
   for (int64_t end = offset + kVectorBytes; offset < end; offset += kWordBytes)
     words.push_back(loadOrZero(
-        exists & hasColumn(share, kVectorBytes, offset, rowBytes),
+        exists & hasColumn(mine, kVectorBytes, offset, rowBytes),
         builder().getI32Type(), globalPointer(source, offset), kWordBytes));
   return pack(words);
 }
@@ -219,10 +219,10 @@ void KernelLowering::lower(GatherScaledOp op) {
   int64_t run = layout.columns / int64_t(op.getFactors().size());
   int64_t warps = position.role.getWarps();
   // Four lanes write 128 bytes, and the swizzle keeps two rows' banks apart.
-  RowShare share(layout.rows, warps, std::gcd(run / kVectorBytes, 4),
-                 position.warp, lane);
+  OwnVectors mine(layout.rows, warps, std::gcd(run / kVectorBytes, 4),
+                  position.warp, lane);
   Expr named = nameRow(op.getMemory(), op.getIndices(), op.getCondition());
-  Expr own = getLinearOffset(layout, share.row, share.vector * kVectorBytes);
+  Expr own = getLinearOffset(layout, mine.row, mine.vector * kVectorBytes);
   Expr columns = array.sizes.back();
 
   struct Load {
@@ -232,10 +232,10 @@ void KernelLowering::lower(GatherScaledOp op) {
   };
   auto finish = [&](const Load &load) {
     Expr factor =
-        share.receive(scalar(op.getFactors()[load.column / run]), load.row);
+        mine.receive(scalar(op.getFactors()[load.column / run]), load.row);
     Values wide = widenVector(load.vector, select(load.exists, factor, 0.0),
                               from, tile.getElementType());
-    when(share.isBusy, [&] {
+    when(mine.isBusy, [&] {
       for (auto [half, data] : llvm::enumerate(wide))
         emit<LLVM::StoreOp>(
             data,
@@ -250,22 +250,22 @@ void KernelLowering::lower(GatherScaledOp op) {
     size_t most = position.role.getRegisters().value_or(255) >= 72 ? 8 : 4;
     std::deque<Load> inFlight;
     Type vectorType = VectorType::get(4, builder().getI32Type());
-    for (int64_t row = 0; row < share.warpRows; row += share.passRows) {
-      Expr start = share.receiveAddress(named, row);
-      Expr source = start + i64(share.vector * kVectorBytes);
+    for (int64_t row = 0; row < mine.warpRows; row += mine.passRows) {
+      Expr start = mine.receiveAddress(named, row);
+      Expr source = start + i64(mine.vector * kVectorBytes);
       for (int64_t column = 0; column < layout.columns;
-           column += share.lanesPerRow * kVectorBytes) {
+           column += mine.lanesPerRow * kVectorBytes) {
         if (inFlight.size() == most) {
           finish(inFlight.front());
           inFlight.pop_front();
         }
         int64_t first = op.getColumn() + column;
-        Expr exists = share.isBusy & (start != 0) &
-                      hasColumn(share, kVectorBytes, first, columns);
+        Expr exists = mine.isBusy & (start != 0) &
+                      hasColumn(mine, kVectorBytes, first, columns);
         inFlight.push_back(
             {row, column, exists,
              op.getUnaligned()
-                 ? loadWordByWord(share, exists, source, first, columns)
+                 ? loadWordByWord(mine, exists, source, first, columns)
                  : loadOrZero(exists, vectorType, globalPointer(source, first),
                               kVectorBytes)});
       }

@@ -267,18 +267,18 @@ static void dispatch(const Expr &warp, ArrayRef<int64_t> firsts,
 // All warps of a warpgroup must run one setmaxnreg, so they part only after it.
 void KernelLowering::emitRoles() {
   SmallVector<int64_t> firsts;
-  SmallVector<SmallVector<RoleOp>> groups;
+  SmallVector<SmallVector<RoleOp>> warpgroups;
   for (auto [role, first] : warps.firstWarp) {
     if (first % kWarpgroupWarps == 0) {
       firsts.push_back(first);
-      groups.emplace_back();
+      warpgroups.emplace_back();
     }
-    groups.back().push_back(role);
+    warpgroups.back().push_back(role);
   }
-  if (groups.empty())
+  if (warpgroups.empty())
     return;
   dispatch(ctaWarp, firsts, [&](size_t number) {
-    MutableArrayRef<RoleOp> roles = groups[number];
+    MutableArrayRef<RoleOp> roles = warpgroups[number];
     int64_t launched = warps.launchRegisters();
     int64_t budget = roles.front().getRegisters().value_or(launched);
     if (budget != launched)
@@ -291,9 +291,9 @@ void KernelLowering::emitRoles() {
                                        roles.back().getInstances();
     if (idle < (number + 1 < firsts.size() ? firsts[number + 1] : warps.warps))
       starts.push_back(idle);
-    dispatch(ctaWarp, starts, [&](size_t place) {
-      if (place < roles.size())
-        emitRole(roles[place]);
+    dispatch(ctaWarp, starts, [&](size_t role) {
+      if (role < roles.size())
+        emitRole(roles[role]);
     });
   });
 }

@@ -94,7 +94,7 @@ Expr composeFunction(Operation *op, ArrayRef<Expr> operands);
 Expr electLane();
 
 // Barriers.cpp
-/// The same place in the shared memory of another CTA.
+/// The same offset in the shared memory of another CTA.
 Expr mapToCta(const Expr &address, const Expr &rank);
 
 // SharedMemory.cpp
@@ -280,7 +280,7 @@ private:
   void widen(SmemConvertOp op);
   void transpose(SmemConvertOp op);
 
-  // ThreadCopies.cpp
+  // ThreadCopies.cpp and MmaSync.cpp
   void lower(FetchOp op);
   void lower(DepositOp op);
   void lower(LdMatrixOp op);

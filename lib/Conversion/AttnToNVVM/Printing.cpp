@@ -81,10 +81,10 @@ void KernelLowering::lower(PrintOp op) {
   when(holdsFirstCopy(tile), [&] {
     for (int64_t reg = 0; reg < tile.registers(); ++reg) {
       Position at = tile.registerPosition(reg);
-      Values place = {i64(threadRow(tile) + at.row)};
+      Values coordinates = {i64(threadRow(tile) + at.row)};
       if (tile.columns)
-        place.push_back(i64(threadColumn(tile) + at.column));
-      printLine(place, reg);
+        coordinates.push_back(i64(threadColumn(tile) + at.column));
+      printLine(coordinates, reg);
     }
   });
 }

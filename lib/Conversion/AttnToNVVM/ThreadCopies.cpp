@@ -10,8 +10,8 @@ constexpr int64_t kVectorWords = kVectorBytes / 4;
 
 namespace {
 /// Which vectors of a fetched tile a thread holds: one in every `rowStep` rows.
-struct ThreadShare {
-  ThreadShare(StagedType type, const Expr &thread)
+struct OwnVectors {
+  OwnVectors(StagedType type, const Expr &thread)
       : vectorColumns(kVectorBytes / getBytes(type.getElementType())),
         rowStep(kWarpgroupThreads * vectorColumns / type.getColumns()),
         row(thread / (type.getColumns() / vectorColumns)),
@@ -53,11 +53,11 @@ Value lowering::loadOrZero(const Expr &condition, Type type, Value address,
 }
 
 void KernelLowering::lower(FetchOp op) {
-  ThreadShare share(op.getType(), position.warp * kWarpThreads + lane);
+  OwnVectors mine(op.getType(), position.warp * kWarpThreads + lane);
   SmallVector<Expr> sizes = arrays[op.getMemory()].sizes;
   SmallVector<Expr> first = scalars(op.getIndices());
-  first.end()[-2] = first.end()[-2] + share.row;
-  first.back() = first.back() + share.column;
+  first.end()[-2] = first.end()[-2] + mine.row;
+  first.back() = first.back() + mine.column;
   // The steps from here are the same in all threads, so take no registers.
   Value start = getElementAddress(op.getMemory(), first);
   auto strides = ArrayRef(arrays[op.getMemory()].strides).take_back(2);
@@ -81,12 +81,12 @@ void KernelLowering::lower(FetchOp op) {
       op.getUnaligned() ||
       !alignment.startsVector(op.getIndices().back(), op.getMemory().getType());
   Values words;
-  for (int64_t row = 0; row < op.getType().getRows(); row += share.rowStep) {
+  for (int64_t row = 0; row < op.getType().getRows(); row += mine.rowStep) {
     auto loadElement = [&](int64_t column) {
       return load(row, column, bits, getBytes(bits));
     };
     Value vector = narrow ? pack(llvm::map_to_vector(
-                                llvm::seq(share.vectorColumns), loadElement))
+                                llvm::seq(mine.vectorColumns), loadElement))
                           : load(row, 0, vectorType, kVectorBytes);
     llvm::append_range(words, unpack(bitcast(vector, vectorType)));
   }
@@ -94,12 +94,11 @@ void KernelLowering::lower(FetchOp op) {
 }
 
 void KernelLowering::lower(DepositOp op) {
-  ThreadShare share(op.getValue().getType(),
-                    position.warp * kWarpThreads + lane);
+  OwnVectors mine(op.getValue().getType(), position.warp * kWarpThreads + lane);
   SmemLayout layout = op.getDestination().getType().getLayout();
-  Expr own = getLinearOffset(layout, share.row, share.column);
+  Expr own = getLinearOffset(layout, mine.row, mine.column);
   ArrayRef<Value> words = parts(op.getValue());
-  for (int64_t row = 0; row < layout.rows; row += share.rowStep) {
+  for (int64_t row = 0; row < layout.rows; row += mine.rowStep) {
     emit<LLVM::StoreOp>(pack(words.take_front(kVectorWords)),
                         locateOffset(layout, scalar(op.getDestination()), own,
                                      layout.linearOffset(row, 0)),

@@ -86,8 +86,8 @@ int64_t Alignment::deriveZeros(Value value) const {
   }
 
   auto of = [&](unsigned number) { return getZeros(op->getOperand(number)); };
-  auto shiftedRight = [&](int64_t places) {
-    return places < 0 ? 0 : std::max<int64_t>(of(0) - places, 0);
+  auto shiftedRight = [&](int64_t amount) {
+    return amount < 0 ? 0 : std::max<int64_t>(of(0) - amount, 0);
   };
   return TypeSwitch<Operation *, int64_t>(op)
       .Case([&](arith::SubIOp difference) {

@@ -52,10 +52,10 @@ LogicalResult attn::detail::verifyIndexLists(Operation *op) {
   for (const IndexList &list : cast<IndexedOpInterface>(op).getIndexLists()) {
     if (list.isSingle && list.numbers.size() > 1)
       return op->emitOpError("takes one index, not ") << list.numbers.size();
-    size_t places = llvm::count(list.numbers, ShapedType::kDynamic);
-    if (!list.numbers.empty() && places != list.operands.size())
-      return op->emitOpError("has places for ")
-             << places << " run-time indices, but got " << list.operands.size();
+    size_t gaps = llvm::count(list.numbers, ShapedType::kDynamic);
+    if (!list.numbers.empty() && gaps != list.operands.size())
+      return op->emitOpError("has room for ")
+             << gaps << " run-time indices, but got " << list.operands.size();
     for (int64_t number : list.numbers)
       if (ShapedType::isStatic(number) && !llvm::isInt<32>(number))
         return op->emitOpError("has the index ")

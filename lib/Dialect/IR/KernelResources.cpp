@@ -72,7 +72,7 @@ public:
     }));
   }
 
-  /// The first free place after the last one that this gave.
+  /// The first free offset after the last one that this gave.
   int64_t reserve(int64_t size, int64_t alignment) {
     Span span{int64_t(llvm::alignTo(cursor, alignment)), size};
     while (Operation *owner = findOverlap(span))
@@ -82,7 +82,7 @@ public:
     return span.offset;
   }
 
-  /// A place beyond all others, so the same whoever chose those.
+  /// An offset beyond all others, so the same whoever chose those.
   int64_t reserveLast(int64_t size) {
     cursor = end;
     return reserve(size, size);

@@ -8,6 +8,7 @@
 
 #include "Common/BiasTiles.h"
 #include "Common/MaskBounds.h"
+#include "attn/Layout/Tma.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::attn::schedules {
@@ -54,23 +55,21 @@ SmallVector<Bias> findBiases(const Problem &problem) {
 }
 
 Expr Bias::prepareForTma(const Problem &problem) {
-  constexpr int64_t kLongestStride = int64_t(1) << 40;
+  int64_t bytes = bytesOf(1, element());
   auto layout =
       memref::ExtractStridedMetadataOp::create(builder(), array.value);
   Expr address = Expr(memref::ExtractAlignedPointerAsIndexOp::create(
                      builder(), array.value)) +
-                 layout.getOffset() * Expr(bytesOf(1, element()));
+                 layout.getOffset() * Expr(bytes);
   Expr fits = ((address & (kVectorBytes - 1)) == 0) &
               (Expr(layout.getStrides().back()) == 1) &
               (array.size(-2) >= problem.query.size(-3)) &
               (array.size(-1) >= problem.mostKeys());
   for (auto [size, stride] :
-       llvm::zip(layout.getSizes(), layout.getStrides().drop_back())) {
-    Expr bytes = stride * Expr(bytesOf(1, element()));
+       llvm::zip(layout.getSizes(), layout.getStrides().drop_back()))
     fits =
-        fits & ((Expr(size) == 1) | (((bytes & (kVectorBytes - 1)) == 0) &
-                                     (bytes >= 0) & (bytes < kLongestStride)));
-  }
+        fits & ((Expr(size) == 1) | (isTmaStep(Expr(stride), 8 * bytes) &
+                                     (Expr(stride) < kTmaStrideLimit / bytes)));
 
   SmallVector<OpFoldResult> sizes(layout.getSizes());
   SmallVector<OpFoldResult> strides(layout.getStrides());

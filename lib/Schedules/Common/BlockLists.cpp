@@ -105,13 +105,14 @@ void BlockLists::classify(const Tile &tile, const KeyRange &range,
   loop(warp, superblocks, kWarps * kWarpThreads, [&](const Expr &first) {
     auto superblockOf = [&](const Expr &lane) { return first + lane * kWarps; };
     Expr lanes = min(ceilDiv(superblocks - first, kWarps), kWarpThreads);
-    SmallVector<Expr> bits = foldRange(
-        0, lanes, {{Fold::Sum, 0}, {Fold::Sum, 0}}, [&](const Expr &lane) {
-          auto [surely, possibly] =
-              boundMask(*problem.mask, scoresOf(superblockOf(lane)));
-          return SmallVector<Expr>{select(surely, 1 << lane, 0),
-                                   select(possibly, 1 << lane, 0)};
-        });
+    SmallVector<Expr> bits =
+        reduceRange(0, lanes, {{Reduction::Add, 0}, {Reduction::Add, 0}},
+                    [&](const Expr &lane) {
+                      auto [surely, possibly] = boundMask(
+                          *problem.mask, scoresOf(superblockOf(lane)));
+                      return SmallVector<Expr>{select(surely, 1 << lane, 0),
+                                               select(possibly, 1 << lane, 0)};
+                    });
     Var surely = hasBit(bits[0], ownLane), possibly = hasBit(bits[1], ownLane);
     Expr open = bits[0] ^ bits[1];
     loop(0, select(open != 0, lanes, 0), [&](const Expr &lane) {
@@ -168,12 +169,12 @@ void BlockLists::compact(const KeyRange &range, const Expr &shift,
     // without mask code.
     append(Masked, Clear);
     auto findLast = [&](State state, const Expr &end) {
-      return foldRange(0, end, {{Fold::Max, -1}},
-                       [&](const Expr &superblock) {
-                         return SmallVector<Expr>{
-                             select(stateOf(superblock) == int64_t(state),
-                                    superblock, -1)};
-                       })
+      return reduceRange(0, end, {{Reduction::Max, -1}},
+                         [&](const Expr &superblock) {
+                           return SmallVector<Expr>{
+                               select(stateOf(superblock) == int64_t(state),
+                                      superblock, -1)};
+                         })
           .front();
     };
     auto countAbove = [&](const Expr &superblock) {

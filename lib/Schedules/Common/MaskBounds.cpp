@@ -334,14 +334,15 @@ private:
     }
     Expr isShort = volume <= kLongestScan;
     bool isWide = getBits(type) > 32;
-    SmallVector<Expr> found = foldRange(
-        0, select(isShort, volume, 0),
-        {{Fold::Min, INT32_MAX}, {Fold::Max, INT32_MIN}}, [&](const Expr &at) {
-          Expr element = loadAt(at);
-          if (isWide)
-            element = clamp(element, INT32_MIN, INT32_MAX);
-          return SmallVector<Expr>{element, element};
-        });
+    SmallVector<Expr> found =
+        reduceRange(0, select(isShort, volume, 0),
+                    {{Reduction::Min, INT32_MAX}, {Reduction::Max, INT32_MIN}},
+                    [&](const Expr &at) {
+                      Expr element = loadAt(at);
+                      if (isWide)
+                        element = clamp(element, INT32_MIN, INT32_MAX);
+                      return SmallVector<Expr>{element, element};
+                    });
     if (type.isInteger(1))
       return {isShort & (found[0] != 0), (!isShort) | (found[1] != 0)};
     if (isWide)
@@ -419,9 +420,9 @@ static Interval tryEveryScore(Region &mask, const MaskArguments &arguments) {
   };
   loopWhile([&] { return (round < rounds) & (least >= most); },
             [&] {
-              SmallVector<Expr> found =
-                  foldRange(key.low, key.high + 1,
-                            {{Fold::Min, least}, {Fold::Max, most}}, tryKey);
+              SmallVector<Expr> found = reduceRange(
+                  key.low, key.high + 1,
+                  {{Reduction::Min, least}, {Reduction::Max, most}}, tryKey);
               least = found[0];
               most = found[1];
               round = round + 1;

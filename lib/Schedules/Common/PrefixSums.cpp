@@ -21,8 +21,8 @@ SmallVector<Expr> PrefixSums::sumBuckets(const Expr &first,
   // A lane takes neighbouring entries. So the warp's first load brings in most
   // of what it will read, and it waits for memory once.
   Expr run = ceilDiv(width, kLanesInBucket);
-  SmallVector<std::pair<Fold, Expr>> zeros(kBuckets, {Fold::Sum, 0});
-  return foldRange(0, kWarpThreads, zeros, [&](const Expr &lane) {
+  SmallVector<std::pair<Reduction, Expr>> zeros(kBuckets, {Reduction::Add, 0});
+  return reduceRange(0, kWarpThreads, zeros, [&](const Expr &lane) {
     Expr bucket = lane / kLanesInBucket, bucketBegin = first + bucket * width;
     Expr begin = bucketBegin + lane % kLanesInBucket * run;
     Expr end = min(bucketBegin + width, count);

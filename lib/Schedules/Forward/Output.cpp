@@ -55,7 +55,7 @@ Output::Ending Output::end(const Rows &rows, const OnlineSoftmax &softmax,
 }
 
 void Output::write(const Rows &rows, const Expr &values, const Expr &column,
-                   ArrayRef<Expr> mergeFactors) const {
+                   ArrayRef<Expr> mergeMultipliers) const {
   if (!isSegment())
     return store(rows, values, column);
   // A wide output leaves few registers for what is read back.
@@ -69,19 +69,19 @@ void Output::write(const Rows &rows, const Expr &values, const Expr &column,
         return partials.outputs.load(
             {partials.at(split->partial, at[1]), at[0]});
       });
-      piece = fma(earlier, mergeFactors[0], piece);
+      piece = fma(earlier, mergeMultipliers[0], piece);
     });
-    store(rows, piece, column + first, mergeFactors[1]);
+    store(rows, piece, column + first, mergeMultipliers[1]);
   }
 }
 
 void Output::store(const Rows &rows, const Expr &values, const Expr &column,
-                   const Expr &finalFactor) const {
+                   const Expr &finalMultiplier) const {
   Expr exists = rows.exists();
   when(
       isFinal(),
       [&] {
-        scatter(finalFactor.exists() ? values * finalFactor : values,
+        scatter(finalMultiplier.exists() ? values * finalMultiplier : values,
                 problem.output, rows.indices(column), exists);
       },
       [&] {

@@ -54,26 +54,26 @@ public:
     Expr normaliser;
     Expr lse;
     /// For `write`.
-    SmallVector<Expr> mergeFactors;
+    SmallVector<Expr> mergeMultipliers;
   };
   Ending end(const Rows &rows, const OnlineSoftmax &softmax) const {
     return end(rows, softmax, softmax.sum());
   }
   Ending end(const Rows &rows, const OnlineSoftmax &softmax,
              const RowSum &sum) const;
-  /// How many `mergeFactors` an ending has.
-  int64_t countMergeFactors() const { return isSegment() ? 2 : 0; }
+  /// How many `mergeMultipliers` an ending has.
+  int64_t countMergeMultipliers() const { return isSegment() ? 2 : 0; }
 
   /// `values` have been multiplied by the ending's normaliser.
   void write(const Rows &rows, const Expr &values, const Expr &column,
-             ArrayRef<Expr> mergeFactors) const;
+             ArrayRef<Expr> mergeMultipliers) const;
   void writeLse(const Rows &rows, const Ending &ending,
                 const Expr &condition = true) const;
 
 private:
   bool isSegment() const { return split && split->resumes.exists(); }
   void store(const Rows &rows, const Expr &values, const Expr &column,
-             const Expr &finalFactor = {}) const;
+             const Expr &finalMultiplier = {}) const;
 
   const Problem &problem;
   const std::optional<Split> &split;

@@ -92,9 +92,9 @@ class _Array(NamedTuple):
         return [self.getitem(Known(length.block, int, n)) for n in range(length.literal)]
 
 
-def _array(block: Block, position: int, place: int, type: ArrayType) -> _Array | Integer | Float:
+def _array(block: Block, position: int, step: int, type: ArrayType) -> _Array | Integer | Float:
     def size(dim: int) -> Integer:
-        value = block.argument("i32", lambda values: values[place].shape[dim], (position, dim))
+        value = block.argument("i32", lambda values: values[step].shape[dim], (position, dim))
         return Integer(INT64, value, 0, 2**31 - 1)
 
     memref = Value(block, f"%aux{position}", type.mlir, loaded=True)
@@ -125,11 +125,11 @@ def _emit(
         if kind is None:
             return None
         weak = {"int": int, "float": float}
-        return Known(block, weak[kind] if kind in weak else np.dtype(kind), place=len(values))
+        return Known(block, weak[kind] if kind in weak else np.dtype(kind), step=len(values))
 
     def fetch(operand: object) -> Any:
         if isinstance(operand, _tape.Reference):
-            return values[operand.place]
+            return values[operand.step]
         if operand is None or isinstance(operand, str):
             return operand
         return Known(block, _symbolic.kind_of(operand), operand)
@@ -171,11 +171,11 @@ def _run_on_host(tape: str, values: list[Any], aux: Sequence[Any]) -> list[Any]:
             values.append(aux[cast(int, step.args[0])])
             continue
         operands = [*step.args, *step.kwargs.values()]
-        used = [values[x.place] for x in operands if isinstance(x, _tape.Reference)]
+        used = [values[x.step] for x in operands if isinstance(x, _tape.Reference)]
         if step.name in _rows.STEPS or any(x is None or _arrays.is_array(x) for x in used):
             values.append(None)
             continue
-        given = [values[x.place] if isinstance(x, _tape.Reference) else x for x in operands]
+        given = [values[x.step] if isinstance(x, _tape.Reference) else x for x in operands]
         kwargs = dict(zip(step.kwargs, given[len(step.args) :], strict=True))
         values.append(_symbolic.evaluate(step.name, given[: len(step.args)], kwargs))
     return values

@@ -35,7 +35,7 @@ def _dot(a: list[Number], b: list[Number]) -> Number:
 
 
 def _element(row: list[Number], index: list[Number]) -> Number:
-    if len(index) != 1 or not isinstance(index[0], Known) or index[0].place is not None:
+    if len(index) != 1 or not isinstance(index[0], Known) or index[0].step is not None:
         raise IndexError("a computed row takes only a constant index")
     return row[operator.index(index[0].literal)]
 

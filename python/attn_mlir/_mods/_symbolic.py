@@ -24,14 +24,14 @@ class Known(NamedTuple):
     block: Block
     dtype: Kind
     literal: Any = None
-    # Unless it is a literal, its place among the host's values of the tape.
-    place: int | None = None
+    # Unless it is a literal, the step of the tape that gives it on the host.
+    step: int | None = None
 
     def pass_as(self, type: str, convert: Callable[[Any], Any]) -> Value:
-        place = self.place
-        if place is None:
+        step = self.step
+        if step is None:
             return self.block.constant(convert(self.literal), type)
-        return self.block.argument(type, lambda values: convert(values[place]))
+        return self.block.argument(type, lambda values: convert(values[step]))
 
 
 Number: TypeAlias = Integer | Float | Known
@@ -59,7 +59,7 @@ def known_integer(
             raise OverflowError(f"{value} is outside the range of {low} to {high} ({dtype})")
         return max(min(int(value), high), low)
 
-    if x.place is None:
+    if x.step is None:
         return _integers.constant(x.block, check(x.literal), dtype)
     bits = x.pass_as(_integers.storage(low, high), lambda v: (check(v) + 2**63) % 2**64 - 2**63)
     return _integers.from_bits(bits, BOOL) if dtype == BOOL else Integer(dtype, bits, low, high)
@@ -70,7 +70,7 @@ def _known_float(x: Known, dtype: np.dtype[Any]) -> Float:
         with np.errstate(over="ignore"):
             return float(dtype.type(value))
 
-    if x.place is None:
+    if x.step is None:
         return _floats.constant(x.block, rounded(x.literal), dtype)
     exact = fast = x.pass_as("f32", lambda value: _floats.fast_number(rounded(value)))
     if dtype == FLOAT64:
@@ -80,7 +80,7 @@ def _known_float(x: Known, dtype: np.dtype[Any]) -> Float:
 
 
 def _known_test(x: Known, test: Callable[[Any], object]) -> Integer:
-    if x.place is None:
+    if x.step is None:
         return _integers.constant(x.block, bool(test(x.literal)), BOOL)
     return _integers.from_bits(x.pass_as("i32", lambda value: bool(test(value))), BOOL)
 
@@ -138,7 +138,7 @@ def _elementwise(
 def _compare_with_known(relation: str, x: Integer, known: Known) -> Integer:
     """The host narrows the known integer, which may be of any size, to the other's range."""
     low, high = x.low - 1, x.high + 1
-    if _integers.storage(low, high) == "i32" or known.place is None:
+    if _integers.storage(low, high) == "i32" or known.step is None:
         return _integers.compare(
             relation, x, known_integer(known, INT64, low, high, saturates=True)
         )
@@ -179,7 +179,7 @@ def _power(base: Number, exponent: Number) -> Number:
     dtype = _resolve(np.power, (base, exponent))[0]
     if not is_integer(dtype):
         return _floats.power(to_float(base, dtype), to_float(exponent, dtype))
-    if isinstance(exponent, Known) and exponent.place is not None:
+    if isinstance(exponent, Known) and exponent.step is not None:
         count = known_integer(exponent, dtype, 0, _integers.limits(dtype)[1])
     else:
         count = to_integer(exponent, dtype)

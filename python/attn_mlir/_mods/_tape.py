@@ -85,7 +85,7 @@ def _in_place(function: Callable[..., Traced]) -> Callable[..., Traced]:
         if self._array is not None:
             raise TypeError("an array cannot be changed in place")
         result = function(self, *others, **named)
-        self._place, self._name = result._place, result._name
+        self._step, self._name = result._step, result._name
         return self
 
     return method
@@ -104,8 +104,8 @@ class Traced:
     def __init__(self, tape: Tape, step: str = "", rank: int = 0, array: Any = None) -> None:
         self._array = array
         self._tape = tape
-        self._place = len(tape.steps)
-        self._name = f"#{self._place}"
+        self._step = len(tape.steps)
+        self._name = f"#{self._step}"
         self._rank = rank
         tape.steps.append(step)
 
@@ -183,9 +183,9 @@ class Traced:
         if self._array is not None:
             return self._array.dtype
         steps = self._tape.steps
-        if steps[self._place]:
+        if steps[self._step]:
             return self
-        is_score = self._place == 0 and len(steps) > 4 and not steps[4]
+        is_score = self._step == 0 and len(steps) > 4 and not steps[4]
         name = "float32" if is_score else "int64"
         is_torch = _arrays.is_tensor(self._tape.query)
         return getattr(sys.modules["torch"], name) if is_torch else np.dtype(name)
@@ -287,7 +287,7 @@ def _spell(value: Any, tape: Tape) -> str:
 
 
 class Reference(NamedTuple):
-    place: int
+    step: int
 
 
 class Step(NamedTuple):

@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arrays, _compiler, _kernel
+from .. import _allocation, _arrays, _compiler, _kernel
 from .._driver import Gpu
 from .._errors import CompileError, KernelFault, UnsupportedError
 from .._executable import Device, Emulator, pack
@@ -159,7 +159,7 @@ def _make_values(manifest: Mapping[str, Any], options: argparse.Namespace) -> Va
                 for other, x in values.items()
                 if specs[other].get("shape") == spec["shape"] and x.ndim == len(spec["shape"])
             )
-            value = _arrays.host_empty(shapes.choose(spec, like=next(twins, None)), dtype)
+            value = _allocation.host_empty(shapes.choose(spec, like=next(twins, None)), dtype)
         elif "float" in dtype:
             default = "random" if spec["kind"] == "tensor" else "1"
             value = _values.parse(spec, default, shapes.choose(spec), rng)
@@ -173,7 +173,7 @@ def _make_values(manifest: Mapping[str, Any], options: argparse.Namespace) -> Va
 
 
 def launch(kernel: _kernel.Kernel, values: Values, device: Device, gpu: Gpu | None) -> None:
-    place = gpu.upload if gpu else _arrays.address
+    upload = gpu.upload if gpu else _arrays.address
     specs = kernel.manifest["arguments"]
     arguments = []
     for spec in specs:
@@ -185,10 +185,10 @@ def launch(kernel: _kernel.Kernel, values: Values, device: Device, gpu: Gpu | No
     executable.check_contents(pack(arguments))
     for position, spec in enumerate(specs):
         if spec["kind"] == "tensor":
-            arguments[position] = arguments[position]._replace(value=place(values[spec["name"]]))
+            arguments[position] = arguments[position]._replace(value=upload(values[spec["name"]]))
     packed = pack(arguments)
-    workspace = _arrays.host_empty([executable.workspace_size(packed)], "uint8")
-    executable.launch(packed, place(workspace), workspace.size, stream=0)
+    workspace = _allocation.host_empty([executable.workspace_size(packed)], "uint8")
+    executable.launch(packed, upload(workspace), workspace.size, stream=0)
     for spec, argument in zip(specs, arguments, strict=True):
         if gpu and spec.get("written"):
             gpu.download(values[spec["name"]], argument.value)

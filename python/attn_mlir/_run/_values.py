@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from .. import _arrays
+from .. import _allocation, _arrays
 from .._kernel import NUMPY_DTYPES
 
 _SAFETENSORS_DTYPES = {name.upper(): dtype for name, dtype in NUMPY_DTYPES.items()} | {
@@ -142,7 +142,7 @@ def convert(spec: Mapping[str, Any], value: NDArray[Any]) -> NDArray[Any]:
     """An aligned, row-major copy with the argument's dtype. Only floats may be rounded."""
     name, dtype = spec["name"], NUMPY_DTYPES[spec["dtype"]]
     check_numbers(name, value)
-    result = _arrays.host_empty(value.shape, dtype)
+    result = _allocation.host_empty(value.shape, dtype)
     if value.dtype.isbuiltin == 2 and value.dtype != dtype:
         value = value.astype(np.float32)  # exact, and ml_dtypes lacks some direct conversions
     with np.errstate(invalid="ignore", over="ignore"):
@@ -153,6 +153,6 @@ def convert(spec: Mapping[str, Any], value: NDArray[Any]) -> NDArray[Any]:
             lost = result != value
     if lost.any():
         first = tuple(np.argwhere(lost)[0].tolist())
-        place = f" at {list(first)}" if first else ""
-        raise ValueError(f"'{name}' has values that {dtype} cannot hold: {value[first]}{place}")
+        where = f" at {list(first)}" if first else ""
+        raise ValueError(f"'{name}' has values that {dtype} cannot hold: {value[first]}{where}")
     return result

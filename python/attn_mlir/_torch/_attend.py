@@ -12,10 +12,10 @@ def memory_order(tensor: Array) -> list[int]:
     """Its four dimensions from the outermost on. The last one and broadcast ones do not move."""
     order, strides = [0, 1, 2, 3], tensor.stride()
     # torch.compile cannot call `sorted` on symbolic strides.
-    for place in (0, 1, 0):
-        outer, inner = order[place], order[place + 1]
+    for position in (0, 1, 0):
+        outer, inner = order[position], order[position + 1]
         if 0 < strides[outer] < strides[inner]:
-            order[place], order[place + 1] = inner, outer
+            order[position], order[position + 1] = inner, outer
     return order
 
 

@@ -39,9 +39,9 @@ class Attention(torch.autograd.Function):  # type: ignore[misc]
 
 class Merge(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, *parts: Array) -> tuple[Array, Array]:
-        ctx.save_for_backward(*parts)
-        return _merge_kernel.run(parts)
+    def forward(ctx: Any, *partials: Array) -> tuple[Array, Array]:
+        ctx.save_for_backward(*partials)
+        return _merge_kernel.run(partials)
 
     @staticmethod
     def backward(ctx: Any, grad_out: Array, grad_lse: Array) -> tuple[Array, ...]:

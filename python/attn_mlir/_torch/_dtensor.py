@@ -24,54 +24,56 @@ class _Sharding:
     def __init__(self, q: Array, axes: Mapping[str, int]) -> None:
         self.mesh = q.device_mesh
         # What each dimension of the mesh splits, if anything.
-        self.roles: list[str | None] = []
+        self.kinds: list[str | None] = []
         # Of the batch and of the heads: the number of shards, and which of them this rank has.
-        self.counts, self.places = {_BATCH: 1, _HEADS: 1}, {_BATCH: 0, _HEADS: 0}
-        names = {axis % q.ndim: role for role, axis in axes.items()}
+        self.counts, self.coordinates = {_BATCH: 1, _HEADS: 1}, {_BATCH: 0, _HEADS: 0}
+        names = {axis % q.ndim: kind for kind, axis in axes.items()}
         for dim, placement in enumerate(q.placements):
-            role = names.get(placement.dim % q.ndim) if type(placement) is Shard else None
-            if role is None and not (placement.is_replicate() or placement.is_partial()):
+            kind = names.get(placement.dim % q.ndim) if type(placement) is Shard else None
+            if kind is None and not (placement.is_replicate() or placement.is_partial()):
                 raise UnsupportedError(
                     f"a DTensor of queries may be sharded by batch or by head, not as {placement}; "
                     "attn_mlir.distributed splits a sequence"
                 )
-            self.roles.append(role)
-            if role is not None:
+            self.kinds.append(kind)
+            if kind is not None:
                 size = self.mesh.size(dim)
-                self.counts[role] *= size
-                self.places[role] = self.places[role] * size + self.mesh.get_local_rank(dim)
+                self.counts[kind] *= size
+                self.coordinates[kind] = self.coordinates[kind] * size + self.mesh.get_local_rank(
+                    dim
+                )
 
     def to_local(self, name: str, tensor: Array, axes: Mapping[str, int]) -> Array:
-        """This rank's part. A plain tensor is taken to be the same on every rank."""
+        """This rank's shard. A plain tensor is taken to be the same on every rank."""
         if not isinstance(tensor, DTensor):
-            tensor = DTensor.from_local(tensor, self.mesh, [Replicate() for _ in self.roles])
+            tensor = DTensor.from_local(tensor, self.mesh, [Replicate() for _ in self.kinds])
         elif tensor.device_mesh != self.mesh:
             raise ValueError(f"'{name}' is on another mesh than the queries")
         split = {
-            role: axis % tensor.ndim
-            for role, axis in axes.items()
+            kind: axis % tensor.ndim
+            for kind, axis in axes.items()
             if -axis <= tensor.ndim and (tensor.shape[axis] != 1 or name in ("q", "query"))
         }
-        for role, axis in split.items():
-            if tensor.shape[axis] % self.counts[role]:
+        for kind, axis in split.items():
+            if tensor.shape[axis] % self.counts[kind]:
                 raise UnsupportedError(
-                    f"the {role} of '{name}', {tensor.shape[axis]}, cannot be split evenly into "
-                    f"the {self.counts[role]} shards of a DTensor"
+                    f"the {kind} of '{name}', {tensor.shape[axis]}, cannot be split evenly into "
+                    f"the {self.counts[kind]} shards of a DTensor"
                 )
         placements = self._placements(split)
         # What several shards read gets the sum of their gradients.
         gradient = [
-            Partial() if role is not None and role not in split else placement
-            for role, placement in zip(self.roles, placements, strict=True)
+            Partial() if kind is not None and kind not in split else placement
+            for kind, placement in zip(self.kinds, placements, strict=True)
         ]
         return tensor.redistribute(self.mesh, placements).to_local(grad_placements=gradient)
 
     def from_local(self, tensor: Array, axes: Mapping[str, int]) -> Array:
-        split = {role: axis % tensor.ndim for role, axis in axes.items()}
+        split = {kind: axis % tensor.ndim for kind, axis in axes.items()}
         return DTensor.from_local(tensor, self.mesh, self._placements(split))
 
     def _placements(self, split: Mapping[str, int]) -> list[Any]:
-        return [Shard(split[x]) if x and x in split else Replicate() for x in self.roles]
+        return [Shard(split[x]) if x and x in split else Replicate() for x in self.kinds]
 
 
 def _check_all_distributed(tensors: Mapping[str, Any]) -> None:
@@ -83,7 +85,7 @@ def _check_all_distributed(tensors: Mapping[str, Any]) -> None:
 def run(
     inputs: Mapping[str, Any], options: Options, compute: Callable[..., tuple[Array, Array]]
 ) -> tuple[Array, Array]:
-    """Like `compute(inputs, options)`, which gets this rank's parts."""
+    """Like `compute(inputs, options)`, which gets this rank's shards."""
     q, given = inputs["q"], [name for name, value in inputs.items() if value is not None]
     _check_all_distributed({"k": inputs["k"], "v": inputs["v"]})
 
@@ -91,17 +93,19 @@ def run(
         if name not in _problem.ARRAYS:
             return {}
         dims = _problem.dimensions(_problem.ARRAYS[name], given)
-        roles = {"batch": _BATCH, "heads": _HEADS, "kv_heads": _HEADS}
-        return {roles[dim]: place - len(dims) for place, dim in enumerate(dims) if dim in roles}
+        kinds = {"batch": _BATCH, "heads": _HEADS, "kv_heads": _HEADS}
+        return {
+            kinds[dim]: position - len(dims) for position, dim in enumerate(dims) if dim in kinds
+        }
 
     sharding, local = _Sharding(q, axes("q")), dict(inputs)
     for name in given:
-        fits = name == "cu_seqlens_k" and _BATCH not in sharding.roles
+        fits = name == "cu_seqlens_k" and _BATCH not in sharding.kinds
         if not (fits or name in _SHARDABLE or name.startswith("aux")):
             raise UnsupportedError(f"attention on these DTensors takes no '{name}'")
         if isinstance(inputs[name], torch.Tensor):
             local[name] = sharding.to_local(name, inputs[name], axes(name))
-    batch, head = sharding.places[_BATCH], sharding.places[_HEADS]
+    batch, head = sharding.coordinates[_BATCH], sharding.coordinates[_HEADS]
     if "dropout_seed" in given:
         # Each shard counts from 0, so with one seed they would all drop the same weights.
         local["dropout_seed"] = local["dropout_seed"] ^ (batch << 48 | head << 32)
@@ -124,16 +128,16 @@ def _shift(tape: str | None, first: int, starts: Sequence[int]) -> str | None:
         keyword, mark, digits = operand.partition("#")
         if not mark:
             return operand
-        place = int(digits)
-        moved = count + place - first if first <= place < first + 2 else place
-        return f"{keyword}#{place + 2 if place >= count else moved}"
+        position = int(digits)
+        moved = count + position - first if first <= position < first + 2 else position
+        return f"{keyword}#{position + 2 if position >= count else moved}"
 
     steps = [f"+ #{first + dim} {start}" for dim, start in enumerate(starts)]
     return ";".join(steps + [" ".join(map(renumber, step.split())) for step in tape.split(";")])
 
 
 def run_sdpa(tensors: Mapping[str, Any], compute: Callable[..., Array]) -> Array:
-    """Like `compute` on the query, key, value and mask, of which it gets this rank's parts."""
+    """Like `compute` on the query, key, value and mask, of which it gets this rank's shards."""
     _check_all_distributed({name: tensors[name] for name in ("key", "value")})
     if any(tensors[name].ndim != 4 for name in ("query", "key", "value")):
         raise UnsupportedError("DTensors must be [batch, heads, length, size]")

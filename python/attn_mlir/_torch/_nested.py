@@ -47,6 +47,6 @@ def _pack(name: str, nested: Array) -> tuple[Array, Any]:
         raise UnsupportedError(f"'{name}' must be ragged in its length, the last dimension but one")
     if nested.layout == torch.jagged:
         return nested.values(), nested.offsets()
-    parts = nested.unbind()
-    offsets = list(itertools.accumulate((part.shape[-2] for part in parts), initial=0))
-    return torch.cat(parts, -2), torch.tensor(offsets, device=nested.device)
+    sequences = nested.unbind()
+    offsets = list(itertools.accumulate((sequence.shape[-2] for sequence in sequences), initial=0))
+    return torch.cat(sequences, -2), torch.tensor(offsets, device=nested.device)

@@ -10,9 +10,10 @@ from .. import _arrays, _dropout
 from .._arrays import Array, check_dense, is_causal_bias, is_tensor
 from .._attention import attention
 from .._errors import UnsupportedError
+from .._parts import WIDEST_KEY, WIDEST_VALUE
 from . import _sdpa_cache
 from ._attend import attend, autocast, expand_mask, lay_out_as, new_output, to_kernel_layout
-from ._sdpa_broadcast import WIDEST_KEY, WIDEST_VALUE, align, is_plain
+from ._sdpa_broadcast import align, is_plain
 
 
 def scaled_dot_product_attention(

@@ -3,9 +3,8 @@
 import math
 
 from .._arrays import Array
+from .._parts import WIDEST_KEY, WIDEST_VALUE
 from ._attend import autocast
-
-WIDEST_KEY, WIDEST_VALUE = 576, 512
 
 
 def is_plain(q: Array, k: Array, v: Array, enable_gqa: bool) -> bool:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import _arrays, _dispatch, _native, _prepared
+from .. import _allocation, _arrays, _dispatch, _native, _prepared
 from .._arrays import Array
 from .._prepared import Cache, PreparedCall
 from .._problem import INPUTS
@@ -17,7 +17,7 @@ from ._attend import memory_order
 
 _SEED, _MASK = 3, 4
 # Where some of the inputs of `attention` are among ours. The output comes last but one.
-_PLACES: dict[int | None, int] = {
+_ORIGINS: dict[int | None, int] = {
     INPUTS.index("out"): -2,
     INPUTS.index("dropout_seed"): _SEED,
     len(INPUTS): _MASK,
@@ -110,9 +110,9 @@ def _adopt(
     layout = tuple(out.shape), out.stride(), out.dtype
     return call._replace(
         sources=tuple(moved.get(source, source) for source in call.sources),
-        places=tuple(
-            (_MASK, place[1]) if isinstance(place, tuple) else _PLACES.get(place, place)
-            for place in call.places
+        origins=tuple(
+            (_MASK, origin[1]) if isinstance(origin, tuple) else _ORIGINS.get(origin, origin)
+            for origin in call.origins
         ),
-        new_out=functools.partial(_arrays.new_tensor, call.device, *layout),
+        new_out=functools.partial(_allocation.new_tensor, call.device, *layout),
     )

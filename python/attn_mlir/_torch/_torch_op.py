@@ -34,7 +34,7 @@ _OPTIONS = (
     "str? mask, float? dropout_p=None, bool batch_invariant=False"
 )
 _library.define(f"attention({_INPUTS}, ScalarType dtype, {_OPTIONS}) -> (Tensor, Tensor)")
-# It gives the gradients of q, k and v, and then those of the `wanted` places in `tensors`.
+# It gives the gradients of q, k and v, and then those of the `wanted` positions in `tensors`.
 _library.define(
     f"attention_backward({_INPUTS}, Tensor out, Tensor lse, Tensor grad_out, Tensor? grad_lse, "
     f"int[] wanted, {_OPTIONS}) -> Tensor[]"
@@ -77,8 +77,8 @@ def run_backward(
 ) -> list[Array]:
     """Like `compute_gradients`, through the operator."""
     operands = _to_operands(dict(zip(_problem.input_names(len(inputs)), inputs, strict=True)))
-    places = list(map(_tensor_names(operands[3]).index, wanted))
-    return list(_backward_operator()(*operands, *arrays, places, *_from_options(options)))
+    positions = list(map(_tensor_names(operands[3]).index, wanted))
+    return list(_backward_operator()(*operands, *arrays, positions, *_from_options(options)))
 
 
 def compute_gradients(
@@ -239,7 +239,7 @@ def _map(
     if is_plain and all(x.ndim == 5 for x in stacked[:3]):
         return [x.unflatten(0, stacked[0].shape[:2]) for x in call(each(lambda x: x.flatten(0, 1)))]
     results = [call(each(operator.itemgetter(index))) for index in range(count)]
-    return [torch.stack(parts) for parts in zip(*results, strict=True)]
+    return [torch.stack(pieces) for pieces in zip(*results, strict=True)]
 
 
 def _vmap(
@@ -277,7 +277,9 @@ def _vmap_backward(
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, Array]) -> None:
     tensors, integers, floats, kinds, _dtype, *ctx.options = inputs
     ctx.others = integers, floats, kinds
-    ctx.wanted = [place for place, x in enumerate(tensors) if place >= 3 and x.requires_grad]
+    ctx.wanted = [
+        position for position, x in enumerate(tensors) if position >= 3 and x.requires_grad
+    ]
     ctx.save_for_backward(*tensors, *output)
     ctx.set_materialize_grads(False)
 
@@ -290,8 +292,8 @@ def _pull_back(
     found = _backward_operator()(
         tensors, *ctx.others, out, lse, grad_out, grad_lse, wanted, *ctx.options
     )
-    by_place = dict(zip([0, 1, 2, *wanted], found, strict=True))
-    return [by_place.get(place) for place in range(len(tensors))]
+    by_position = dict(zip([0, 1, 2, *wanted], found, strict=True))
+    return [by_position.get(position) for position in range(len(tensors))]
 
 
 def _differentiate(ctx: Any, grad_out: Array | None, grad_lse: Array | None) -> tuple[Any, ...]:
@@ -311,7 +313,9 @@ def _compute_backward(
 
 
 def _allocate_backward(tensors: list[Any], *others: Any) -> list[Array]:
-    return [tensors[place].new_empty(tensors[place].shape) for place in (0, 1, 2, *others[7])]
+    return [
+        tensors[position].new_empty(tensors[position].shape) for position in (0, 1, 2, *others[7])
+    ]
 
 
 def _refuse_second_derivative(ctx: Any, *gradients: Any) -> None:
@@ -338,7 +342,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, grad_out: Array | None, grad_lse: Array | None) -> tuple[Any, ...]:
-        wanted = [place for place, needed in enumerate(ctx.needs_input_grad[4:], 3) if needed]
+        wanted = [position for position, needed in enumerate(ctx.needs_input_grad[4:], 3) if needed]
         return None, *_pull_back(ctx, wanted, grad_out, grad_lse)
 
 

@@ -4,24 +4,18 @@ A model's eager attention is the definition. So the mask alone says what is hidd
 there, and whatever else a layer asks for is either done or refused.
 """
 
-import ast
 import functools
-import inspect
-import sys
-import textwrap
-import warnings
 from typing import Any
 
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.generation.continuous_batching import ContinuousBatchingManager
-from transformers.utils import output_capturing
 
 from .._arrays import Array
 from .._attention import attention
 from .._errors import UnsupportedError
 from .._torch import _attend
-from . import _mask
+from . import _layers, _mask
 from ._band import MaskFunction
 from ._mask import Contents, LazyMask
 
@@ -29,9 +23,6 @@ NAME = "attn_mlir"
 # What continuous batching switches a model to.
 PAGED_NAME = f"paged|{NAME}"
 _DTYPES = (torch.float16, torch.bfloat16)
-
-# Layers pass these to FlashAttention, which takes no mask. The mask says the same.
-_IN_THE_MASK = ("sliding_window", "position_ids", "cu_seq_lens_q", "cu_seq_lens_k")
 
 
 @functools.cache
@@ -46,7 +37,7 @@ def register() -> None:
     def choose_and_prepare(model: Any, *args: Any, **kwargs: Any) -> Any:
         chosen = choose(model, *args, **kwargs)
         if chosen == NAME:
-            _keep_own_attention(type(model))
+            _layers.keep_own_attention(type(model), NAME)
         return chosen
 
     PreTrainedModel.get_correct_attn_implementation = choose_and_prepare
@@ -79,7 +70,7 @@ def _attention(
     indices: Array | None = None,
     **extras: Any,
 ) -> tuple[Array, None]:
-    _check_extras(module, extras)
+    _layers.check_extras(module, extras)
     q, k, v = _attend.autocast(query), _attend.autocast(key), _attend.autocast(value)
     _check_tensors(module, q, k, v)
     if q.shape[0] != k.shape[0]:
@@ -92,7 +83,11 @@ def _attention(
     hidden = _read_mask(attention_mask, scores)
     options: dict[str, Any]
     options = dict(causal=False) if hidden.band is None else hidden.band.arguments()
-    if attention_mask is None and q.shape[2] > 1 and _is_causal_without_mask(module, is_causal):
+    if (
+        attention_mask is None
+        and q.shape[2] > 1
+        and _layers.is_causal_without_mask(module, is_causal)
+    ):
         options = dict(causal="top_left")
     masks = [] if position_bias is None else [position_bias.expand(scores)]
     if hidden.values is not None:
@@ -111,10 +106,10 @@ def _attention(
     if empty_rows is not None and sinks is None:
         # Eager's mask is finite, so a row of padding weighs all keys alike. Some models pool it.
         mean = v.mean(2).repeat_interleave(q.shape[1] // v.shape[1], 1)
-        if hidden.empty_places is None or out.requires_grad or torch.compiler.is_compiling():
+        if hidden.empty_positions is None or out.requires_grad or torch.compiler.is_compiling():
             out = torch.where(empty_rows.transpose(1, 2), mean[:, None], out)
         else:
-            out[hidden.empty_places] = mean[hidden.empty_places[0]]
+            out[hidden.empty_positions] = mean[hidden.empty_positions[0]]
     return out.contiguous(), None
 
 
@@ -137,7 +132,7 @@ def _paged_attention(
             f"'{PAGED_NAME}' serves continuous batching alone, without masks or block tables; "
             f"load the model with '{NAME}'"
         )
-    _check_extras(module, extras)
+    _layers.check_extras(module, extras)
     _check_tensors(module, query, key, value)
     layer = module.layer_idx
     k, v = cache.update(key, value, layer, extras["read_index"], extras["write_index"])
@@ -186,12 +181,6 @@ def _read_mask(mask: Array | None, scores: tuple[int, ...]) -> Contents:
     return contents if fits else Contents(mask)
 
 
-def _is_causal_without_mask(module: object, is_causal: bool | None) -> bool:
-    """Transformers' own layers never are, whatever they say. Others are taken at their word."""
-    claimed = getattr(module, "is_causal", False) if is_causal is None else is_causal
-    return bool(claimed) and not _describe_layer(type(module))[0]
-
-
 def _check_tensors(module: object, q: Array, k: Array, v: Array) -> None:
     if q.ndim != 4 or k.ndim != 4 or v.ndim != 4:
         raise UnsupportedError(
@@ -202,71 +191,4 @@ def _check_tensors(module: object, q: Array, k: Array, v: Array) -> None:
         raise UnsupportedError(
             f"attn_mlir needs float16 or bfloat16, but {type(module).__name__} passes {q.dtype}, "
             f"{k.dtype} and {v.dtype}; load the model in one of those dtypes, or use autocast"
-        )
-
-
-def _check_extras(module: object, extras: dict[str, Any]) -> None:
-    """Refuses what would change the result. Models also pass down much that is not for us."""
-    # Not every model passes the flag down. torch.compile cannot read the list of what is recorded.
-    recorded = None if torch.compiler.is_compiling() else output_capturing._active_collector.get()
-    if extras.get("output_attentions") or any("attentions" in name for name in recorded or ()):
-        raise UnsupportedError(
-            "attn_mlir never stores attention weights; 'output_attentions' needs eager attention"
-        )
-    _, eager_takes, layer_passes = _describe_layer(type(module))
-    for name, value in extras.items():
-        if value is None or value is False or name in _IN_THE_MASK:
-            continue
-        if name in eager_takes or (name in layer_passes and isinstance(value, torch.Tensor)):
-            raise UnsupportedError(
-                f"attn_mlir has no attention with '{name}', which {type(module).__name__} passes"
-            )
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _describe_layer(layer: type) -> tuple[bool, tuple[str, ...], tuple[str, ...]]:
-    return _inspect_layer(layer)
-
-
-@functools.cache
-def _inspect_layer(layer: type) -> tuple[bool, tuple[str, ...], tuple[str, ...]]:
-    """Whether a class of layer comes from Transformers, the parameters of its eager attention,
-    and the keywords that it spells out when it calls an attention function.
-    """
-    is_builtin = any(base.__module__.startswith("transformers.") for base in layer.__mro__)
-    eager_takes, layer_passes = ["head_mask"], []
-    for names in _namespaces(layer):
-        for name, value in names.items():
-            if "eager_attention" in name and inspect.isfunction(value):
-                eager_takes += inspect.signature(value).parameters
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(layer.forward)))  # type: ignore[attr-defined]
-    except (AttributeError, OSError, SyntaxError, TypeError):  # There is no source to read.
-        tree = ast.parse("")
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call):
-            keywords = [keyword.arg for keyword in node.keywords if keyword.arg]
-            if "scaling" in keywords or "dropout" in keywords:
-                layer_passes += keywords
-    return is_builtin, tuple(eager_takes), tuple(layer_passes)
-
-
-def _namespaces(kind: type) -> list[dict[str, Any]]:
-    """The globals of the files that define a class and its bases, apart from the common bases."""
-    files = dict.fromkeys(b.__module__ for b in kind.__mro__ if b not in PreTrainedModel.__mro__)
-    return [vars(sys.modules[file]) for file in files if file in sys.modules]
-
-
-def _keep_own_attention(model: Any) -> None:
-    """Lets layers that never call an attention function run their eager code, and says so."""
-    values = [value for names in _namespaces(model) for value in names.values()]
-    # Some models look up a class of layer by the implementation's name.
-    tables = [x for x in values if type(x) is dict and isinstance(x.get("eager"), type)]
-    for table in tables:
-        table.setdefault(NAME, table["eager"])
-    calls_us = any(isinstance(value, AttentionInterface) for value in values)
-    if not calls_us and not model._can_set_attn_implementation():
-        warnings.warn(
-            f"{model.__name__} computes attention itself, so attn_mlir does not speed it up",
-            stacklevel=2,
         )

@@ -148,24 +148,24 @@ def recognise(
         diagonal = int(diagonal)
     lefts, rights, firsts, pending = [], [], [], [function]
     while pending:
-        part = pending.pop()
-        if part is masking_utils.causal_mask_function:
+        term = pending.pop()
+        if term is masking_utils.causal_mask_function:
             rights.append(0)
             continue
-        if part is masking_utils.bidirectional_mask_function:
+        if term is masking_utils.bidirectional_mask_function:
             continue
         # torch.compile cannot look into a closure.
-        code = None if torch.compiler.is_compiling() else getattr(part, "__code__", None)
+        code = None if torch.compiler.is_compiling() else getattr(term, "__code__", None)
         if code not in (_AND, _WINDOW, _TWO_SIDED_WINDOW, _CHUNKS, _DOCUMENTS):
             return None
-        cells = zip(part.__code__.co_freevars, part.__closure__ or (), strict=True)
+        cells = zip(term.__code__.co_freevars, term.__closure__ or (), strict=True)
         captured = {name: cell.cell_contents for name, cell in cells}
         if code is _AND:
             pending += captured["mask_functions"]
         elif code is _CHUNKS:
             padding = captured["left_padding"][:batch, None]
-            places = torch.arange(queries, device=padding.device) + q_offset
-            firsts.append(places - (places - padding) % captured["chunk_size"] - kv_offset)
+            positions = torch.arange(queries, device=padding.device) + q_offset
+            firsts.append(positions - (positions - padding) % captured["chunk_size"] - kv_offset)
         elif code is _DOCUMENTS:
             ids = captured["packed_sequence_mask"]
             if is_tracing(ids) or q_offset or kv_offset or shape != (*ids.shape, queries):
@@ -205,8 +205,8 @@ def hide_padding(band: Band, present: Array) -> None:
     # Two numbers for each sequence let the kernel classify a block without reading its keys' flags.
     start = reached.int().argmax(-1, keepdim=True)
     end = start + reached.sum(-1, keepdim=True)
-    places = torch.arange(reached.shape[1], device=reached.device)
-    if torch.equal(reached, (places >= start) & (places < end)):
+    positions = torch.arange(reached.shape[1], device=reached.device)
+    if torch.equal(reached, (positions >= start) & (positions < end)):
         band.span = torch.cat([start, end], 1).int()
     else:
         band.present = present.clone()

@@ -40,7 +40,7 @@ class Contents:
     # if only the kernel can tell, as for a `MaskFunction`.
     empty_rows: Array | None = None
     # The sequence and the query of each of those rows, if they could be read.
-    empty_places: tuple[Array, Array] | None = None
+    empty_positions: tuple[Array, Array] | None = None
 
 
 class LazyMask(torch.Tensor):  # type: ignore[misc]
@@ -125,8 +125,10 @@ def create(
         if present is None:
             present = torch.ones(batch_size, kv_length, dtype=torch.bool, device=device)
         empty = _if_any(band.empty_rows(present))
-    places = None if empty is None or is_tracing(empty) else empty[:, 0, :, 0].nonzero().unbind(1)
-    return _wrap(Contents(None, band, empty, places), shape, dtype, device)
+    positions = (
+        None if empty is None or is_tracing(empty) else empty[:, 0, :, 0].nonzero().unbind(1)
+    )
+    return _wrap(Contents(None, band, empty, positions), shape, dtype, device)
 
 
 def _is_plain(padding: Array, batch: int) -> bool:
@@ -153,7 +155,7 @@ def _build(mask: LazyMask) -> Array:
         zeros = torch.zeros(mask.shape, dtype=mask.dtype, device=mask.device)
         values = zeros.masked_fill_(~values, torch.finfo(mask.dtype).min)
     contents.values, contents.band = values, None
-    contents.empty_rows = contents.empty_places = None
+    contents.empty_rows = contents.empty_positions = None
     return values
 
 
@@ -169,8 +171,8 @@ def _move(mask: LazyMask, args: Any, kwargs: Any) -> Array:
         return mask
     if isinstance(mask.contents.band, MaskFunction):  # The tensors that it reads cannot move.
         return _build(mask).to(*args, **kwargs)
-    parts = values, mask.contents.band, mask.contents.empty_rows
-    values, band, empty_rows = (None if x is None else x.to(like.device) for x in parts)
+    fields = values, mask.contents.band, mask.contents.empty_rows
+    values, band, empty_rows = (None if x is None else x.to(like.device) for x in fields)
     return _wrap(Contents(values, band, empty_rows), mask.shape, mask.dtype, like.device)
 
 

@@ -90,8 +90,8 @@ def whole_loops(trace: Trace) -> Iterator[None]:
 
 def _check_loops(trace: Trace, depth: int) -> None:
     if len(trace.open_loops) > depth:
-        place = re.sub(r'^(?:callsite\()?"(.*?)":(\d+).*', r"\1:\2", trace.open_loops[depth])
-        raise ValueError(f"{place}: a run-time loop cannot be left by break or return")
+        line = re.sub(r'^(?:callsite\()?"(.*?)":(\d+).*', r"\1:\2", trace.open_loops[depth])
+        raise ValueError(f"{line}: a run-time loop cannot be left by break or return")
 
 
 def loop(

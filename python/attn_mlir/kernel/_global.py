@@ -270,7 +270,7 @@ def gather_prefetch(source: Window, *, where: Expr | bool = True) -> None:
 def scatter(
     tile: Expr, array: Array, keys: Sequence[Key], *, where: Expr | None = None, add: bool = False
 ) -> None:
-    """Writes each row of a register tile to its own place, if that is in bounds and `where` holds.
+    """Writes each row of a register tile to its own address, if that exists and `where` holds.
 
     An index is a scalar, a tile with a value for each row, or a slice for consecutive rows. If the
     tile has columns, the last index is a slice for them. With `add`, elements are added atomically.
@@ -285,11 +285,11 @@ def scatter(
         if isinstance(key, slice):
             if _size(key) not in (None, *rows):
                 raise IndexError(f"a slice of {_size(key)} cannot take {rows[0]} rows")
-            place = iota(rows, 0, layout) + _start(key)  # type: ignore[arg-type]
+            row = iota(rows, 0, layout) + _start(key)  # type: ignore[arg-type]
             if key.stop is not None and _size(key) is None:
-                inside = place < key.stop
+                inside = row < key.stop
                 condition = inside if condition is None else condition & inside
-            key = place
+            key = row
         if dtype_of(key).is_float:
             raise TypeError(f"expected an integer, not {dtype_of(key)}")
         indices.append(convert(key, i32, rows, layout) if _is_tile(key) else as_index(key))

@@ -263,7 +263,7 @@ class Builder(Writer):
         )[0]
 
     def cluster_id(self, axis: Literal["x", "y", "z"]) -> Value:
-        """The cluster's place in the grid."""
+        """The cluster's index in the grid."""
         return self.op(
             "attn.cluster_id", [], ["index"], {"axis": case(axis, {"x": 0, "y": 1, "z": 2})}
         )[0]
@@ -282,11 +282,11 @@ class Builder(Writer):
         self.op("attn.continue", [values], ())
 
     def cta_rank(self) -> Value:
-        """The CTA's place in its cluster."""
+        """The CTA's index in its cluster."""
         return self.op("attn.cta_rank", [], ["index"])[0]
 
     def cursor(self, name: str, result_type: str) -> Value:
-        """A role's place in a pipeline or in a dynamic tile loop."""
+        """A role's position in a pipeline or in a dynamic tile loop."""
         return self.op("attn.cursor", [], [result_type], {"name": string(name)})[0]
 
     def deposit(self, value: Value, destination: Value) -> None:
@@ -442,7 +442,7 @@ class Builder(Writer):
     def ldmatrix(
         self, source: Value, k: Value, result_type: str, *, transposed: bool = False
     ) -> Value:
-        """Reads part of an operand of `attn.mma_sync` from shared memory."""
+        """Reads a piece of an operand of `attn.mma_sync` from shared memory."""
         return self.op(
             "attn.ldmatrix",
             [source, k],
@@ -588,7 +588,7 @@ class Builder(Writer):
         registers: int | None = None,
         leader: bool = False,
     ) -> Value:
-        """Declares a group of warps with one job."""
+        """Declares a set of warps with one job."""
         return self.op(
             "attn.role",
             [],
@@ -684,7 +684,7 @@ class Builder(Writer):
         self.op("attn.sync", [], ())
 
     def thread_id(self) -> Value:
-        """The thread's place in its role's instance."""
+        """The thread's index in its role's instance."""
         return self.op("attn.thread_id", [], ["index"])[0]
 
     def ticket_read(self, ticket: Value, *, cancelled: bool = False) -> Value:
@@ -774,7 +774,7 @@ class Builder(Writer):
         *,
         condition: Value | None = None,
     ) -> None:
-        """Writes each row of a register tile to its own place in global memory."""
+        """Writes each row of a register tile to its own address in global memory."""
         self.op("attn.tile.scatter", [value, memory, indices, condition], (), segmented=True)
 
     def tile_scatter_add(
@@ -785,7 +785,7 @@ class Builder(Writer):
         *,
         condition: Value | None = None,
     ) -> None:
-        """Adds each row of a register tile to its own place in global memory."""
+        """Adds each row of a register tile to its own address in global memory."""
         self.op("attn.tile.scatter_add", [value, memory, indices, condition], (), segmented=True)
 
     def tile_slice(self, source: Value, column: int, result_type: str) -> Value:

@@ -1,4 +1,4 @@
-"""Roles, a thread's place in the grid, and what single threads do."""
+"""Roles, a thread's position in the grid, and what single threads do."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -25,7 +25,7 @@ def role(
 
 
 def cluster_id(axis: Axis = "x") -> Expr:
-    """The cluster's place in the grid. A kernel without clusters has one CTA in each."""
+    """The cluster's index in the grid. A kernel without clusters has one CTA in each."""
     return handle(Expr, builder().cluster_id(axis), natural=True)
 
 
@@ -35,7 +35,7 @@ def cluster_count(axis: Axis = "x") -> Expr:
 
 
 def cta_rank() -> Expr:
-    """The CTA's place in its cluster."""
+    """The CTA's index in its cluster."""
     return handle(Expr, builder().cta_rank(), natural=True)
 
 
@@ -45,7 +45,7 @@ def instance() -> Expr:
 
 
 def thread_id() -> Expr:
-    """The thread's place in its role's instance."""
+    """The thread's index in its role's instance."""
     return handle(Expr, builder().thread_id(), natural=True)
 
 

@@ -66,9 +66,9 @@ def case(name: str, cases: Mapping[str, int]) -> str:
 def _region(block: Block | None, location: str) -> str:
     if block is None:
         return "{}"
-    places = [f"{string(name)}({location})" for name in block.names]
-    pairs = zip(block.arguments, places or itertools.repeat(location), strict=False)
-    arguments = ", ".join(f"{x.name}: {x.type} loc({place})" for x, place in pairs)
+    locations = [f"{string(name)}({location})" for name in block.names]
+    pairs = zip(block.arguments, locations or itertools.repeat(location), strict=False)
+    arguments = ", ".join(f"{x.name}: {x.type} loc({own})" for x, own in pairs)
     return f"{{\n^bb0({arguments}):\n{textwrap.indent(''.join(block.ops), '  ')}}}"
 
 
@@ -83,7 +83,7 @@ def user_frames(root: FrameType | None = None) -> Iterator[FrameType]:
     return iter(frames if frame is root else ())
 
 
-def _place(frame: FrameType) -> str:
+def _locate(frame: FrameType) -> str:
     column = None
     if positions := getattr(frame.f_code, "co_positions", None):  # From Python 3.11 on.
         column = next(itertools.islice(positions(), frame.f_lasti // 2, None))[2]
@@ -125,10 +125,12 @@ class Writer:
     def location(self) -> str:
         """The line that called into this package."""
         frames = list(user_frames(self.root)) if self.root else [next(user_frames())]
-        places = [_place(frame) for frame in frames]
-        if not places:
+        locations = [_locate(frame) for frame in frames]
+        if not locations:
             return self.outermost
-        return functools.reduce(lambda outer, inner: f"callsite({inner} at {outer})", places[::-1])
+        return functools.reduce(
+            lambda outer, inner: f"callsite({inner} at {outer})", locations[::-1]
+        )
 
     def op(
         self,

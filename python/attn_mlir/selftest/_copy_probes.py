@@ -174,8 +174,8 @@ def _increment(x: ak.Array, out: ak.Array, *, is_first: bool) -> None:
     with ak.on(ak.role("threads", 1)):
         if is_first:
             ak.start_next()
-        place = ak.cluster_id() * 32 + ak.thread_id()
-        out[place] = x[x.shape[0] - 1 - place] + 1
+        index = ak.cluster_id() * 32 + ak.thread_id()
+        out[index] = x[x.shape[0] - 1 - index] + 1
 
 
 @ak.host

@@ -47,8 +47,8 @@ def _differences(result: Result, expected: NDArray[Any]) -> str:
     wrong = np.argwhere(~(is_close | (got == want) | (np.isnan(got) & np.isnan(want))))
     if not len(wrong):
         return ""
-    places = [tuple(place) for place in wrong[:4].tolist()]
-    samples = "; ".join(f"{list(at)} is {got[at]:.9g}, not {want[at]:.9g}" for at in places)
+    positions = [tuple(position) for position in wrong[:4].tolist()]
+    samples = "; ".join(f"{list(at)} is {got[at]:.9g}, not {want[at]:.9g}" for at in positions)
     if result.rows:
         where = "in " + ", ".join(result.rows[row] for row in np.unique(wrong[:, 0]))
     else:

@@ -31,6 +31,32 @@ def dropped(q, k, v):
     return attn_mlir.attention(q, k, v, dropout_p=0.3)
 
 
+@pytest.mark.parametrize("learned", ["sinks", "table"])
+def test_keys_in_parts_leave_other_gradients_as_they_are(learned, device):
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 1, 20, 1, 128, dtype=torch.float16, device=device)
+    weights = torch.randn(1 if learned == "sinks" else 20, device=device, requires_grad=True)
+    options = dict(sinks=weights)
+    if learned == "table":
+        options = dict(score_mod=lambda s, b, h, i, j: s + weights[j])
+
+    def gradient(keys):
+        return gradients(lambda _: attn_mlir.attention(q, keys, v, **options), weights)
+
+    assert_same_bits(gradient(k.split(64, -1)), gradient(k))
+
+
+def test_attention_backward_takes_parts(device):
+    torch.manual_seed(0)
+    q, k, v, grad_out = torch.randn(4, 1, 20, 1, 128, dtype=torch.float16, device=device)
+    results = attn_mlir.attention(q, k, v, return_lse=True)
+    got, want = (
+        attn_mlir.attention_backward(q, keys, v, *results, grad_out)
+        for keys in (k.split(64, -1), k)
+    )
+    assert_same_bits(got[:3], want[:3])
+
+
 def test_function_transforms_give_the_same_gradients(leaves, device):
     def layer(q, k, v, table):
         return attn_mlir.attention(q, k, v, score_mod=lambda s, b, h, i, j: s + table[j])

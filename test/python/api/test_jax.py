@@ -69,6 +69,14 @@ def test_the_result(name, normal):
     assert_near(got, jax.nn.dot_product_attention(**widen(arrays), **options))
 
 
+def test_a_window_ignores_the_keys_in_use(normal):
+    """JAX aligns it to the top left, where `attention` would follow the lengths."""
+    q, k, v = normal(3, 1, 30, 2, 64)
+    options = dict(local_window_size=(12, 2), key_value_seq_lengths=jnp.array([20], jnp.int32))
+    want = jax.nn.dot_product_attention(*widen((q, k, v)), **options)
+    assert_near(dot_product_attention(q, k, v, **options), want)
+
+
 def assert_gradients_agree(got, want):
     for a, b in zip(jax.tree.leaves(widen(got)), jax.tree.leaves(want), strict=True):
         assert a.shape == b.shape
@@ -182,6 +190,9 @@ def test_errors(normal):
         dot_product_attention(q, q, q, normal(9, 8))
     with pytest.raises(attn_mlir.UnsupportedError, match="'out' must be None"):
         attention(q, q, q, out=q)
+    wide = normal(1, 9, 1, 128)
+    with pytest.raises(attn_mlir.UnsupportedError, match="inputs in parts"):
+        jax.grad(lambda q: attention(q, (wide[..., :64], wide[..., 64:]), wide).sum())(wide)
     stale = jax.ffi.ffi_call("attn_mlir_launch", [jax.ShapeDtypeStruct((256,), np.uint8)])
     attention(q, q, q)
     one = np.zeros(1, np.int64)

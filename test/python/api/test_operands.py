@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import attn_mlir
-from attn_mlir import _arrays, _dispatch, _emit, _parts, _problem
+from attn_mlir import _allocation, _arrays, _dispatch, _emit, _parts, _problem
 from attn_mlir._operands import OPERANDS
 
 ROOT = Path(__file__).parents[3]
@@ -42,6 +42,6 @@ def test_the_tma_rule_is_the_compilers():
     assert rows
     for *columns, verdict in rows:
         (bits,), sizes, strides, (offset,) = ([int(n) for n in cell.split()] for cell in columns)
-        memory = _arrays.host_empty([4096], f"int{bits}")[offset:]
+        memory = _allocation.host_empty([4096], f"int{bits}")[offset:]
         view = np.lib.stride_tricks.as_strided(memory, sizes, np.multiply(strides, bits // 8))
         assert _emit.is_addressable("out", _arrays.layout(view)) == ("yes" in verdict), columns

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import attn_mlir
-from attn_mlir import _arrays, _emit, _prepared
+from attn_mlir import _allocation, _emit, _prepared
 from attn_mlir._executable import Executable
 from conformance import cases, gathered, inputs, judge, mixes
 
@@ -22,7 +22,7 @@ def check(args, step):
         problem, given = call
         given["lse"] = np.full(problem.lse_shape, np.nan, np.float32)
         if given["out"] is None:
-            given["out"] = _arrays.empty(given["q"], problem.out_shape, problem.out_dtype)
+            given["out"] = _allocation.empty(given["q"], problem.out_shape, problem.out_dtype)
         parameters, arguments = _emit.parameters(problem), []
         for _, type, (bits, shape, strides), source in parameters:
             if source is None:

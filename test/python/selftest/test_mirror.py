@@ -4,7 +4,7 @@ import ctypes
 
 import pytest
 
-from attn_mlir import _arrays, _driver
+from attn_mlir import _allocation, _driver
 from attn_mlir._executable import Emulator, Executable
 from attn_mlir.selftest import _checks, _families, _gpu, _probe
 
@@ -19,7 +19,7 @@ def copies(monkeypatch):
             pass
 
         def upload(self, array):
-            made.append(_arrays.host_empty([array.nbytes], "uint8"))
+            made.append(_allocation.host_empty([array.nbytes], "uint8"))
             made[-1][:] = array
             return made[-1].ctypes.data
 

@@ -13,7 +13,7 @@ def TmaLoadOp : Attn_RoleOp<"tma.load", [
         : memref<?x64xbf16>, !attn.smem<128x64xbf16, swizzle = 128>
   }];
   let description = [{
-    The *box* is the part of the memref that is copied. It starts at the indices
+    The *box* is the rectangle of the memref that is copied. It starts at the indices
     and has a side for each dimension. Its last side gives the tile's columns;
     the others, in row-major order, give its rows. The memref must be an argument
     of the kernel. The last index must be a multiple of 16 bytes, in a way that
@@ -62,7 +62,7 @@ def TmaGatherOp : Attn_RoleOp<"tma.gather", [
     This is SM100's `tile::gather4`, for a memref of two dimensions. The role has
     one warp. Lane `l`'s first index gives the source of row `l` of the tile, its
     second that of row `32 + l`, and so on. The last index is the column at which
-    all rows start. The tile's rows are a multiple of 4. To share the work between
+    all rows start. The tile's rows are a multiple of 4. To divide the work between
     warps, give each instance of a role its own slice.
 
     What lies outside the memref reads as zero, so an index of -1 gives a row of
@@ -211,7 +211,7 @@ def MmaOp : Attn_RoleOp<"mma", [Attn_EffectsByType, Attn_RunsOnTensorCores]> {
     or tensor memory. In tensor memory, `a` must start in the same lane as the
     accumulator and may not overlap it.
 
-    In a pair, the types describe one CTA's share: its rows of `a` and of the
+    In a pair, the types describe what one CTA has: its rows of `a` and of the
     accumulator, and its half of `b`'s N. `weight_stationary` chooses
     `tcgen05.mma.ws`, which folds an accumulator of 64 rows over all 128 lanes.
   }];

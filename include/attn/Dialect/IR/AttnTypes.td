@@ -147,7 +147,7 @@ def Attn_SmemType : Attn_Type<"Smem", "smem"> {
     `attn.stage` selects one.
 
     `swizzle = 32`, `64` or `128` gives the layout that TMA writes and the
-    tensor cores read. The tile is cut into *slabs*: groups of columns that are
+    tensor cores read. The tile is cut into *slabs*: ranges of columns that are
     that many bytes wide. Slabs are stored one after the other, and the 16-byte
     pieces of each row are permuted to avoid bank conflicts.
 
@@ -158,7 +158,7 @@ def Attn_SmemType : Attn_Type<"Smem", "smem"> {
     For `attn.deposit` and `attn.ldmatrix`, a row-major tile may instead have
     `xor = (bits, base, shift)`, a swizzle as CuTe writes it. Number the tile's
     16-byte pieces. In each number, the `bits` bits from bit `base` up are XORed
-    with those `shift` places higher. The two fields may overlap.
+    with those `shift` bits higher. The two fields may overlap.
 
     Elements have 8, 16 or 32 bits. For `attn.mma.scaled`, a swizzled tile may
     also hold `f4E2M1FN`: two to a byte, with the even column in the low half.
@@ -265,7 +265,7 @@ def Attn_StagedType : Attn_MatrixType<"Staged", "staged"> {
   let description = [{
     `attn.fetch` gives an `!attn.staged<128x64xbf16>`, and `attn.deposit` takes
     it. In between it lies in the registers of a warpgroup: its 16-byte pieces
-    are dealt out to the 128 threads in turn. A row's size in bytes is a power of
+    are dealt out to the 128 threads in rotation. A row's size in bytes is a power of
     two from 16 to 2048, and the whole tile's is a multiple of 2048.
   }];
 }

@@ -39,7 +39,7 @@ def AttentionOp : Attn_AttentionOp<"attention"> {
     | `dropout_seed` | `[1]` of i64; goes with `dropout_p` |
     | `indices` | `[batch, queries, kv_heads or 1, topk]`, or packed like `query`: the only keys that each query may see. An entry that is negative or beyond the length is ignored |
     | `q_scales`, `k_scales`, `v_scales` | Like the fp8 matrix that they scale, but with `n` columns of f32 or e8m0. Each multiplies one `n`th of a row |
-    | `k_tail`, `v_tail` | Like `key` and `value`: more columns for each row, such as MLA's rotary part. They have no scales |
+    | `k_tail`, `v_tail` | Like `key` and `value`: more columns for each row, such as MLA's rotary columns. They have no scales |
 
     Head counts, head sizes and the page size are static. Everything else may
     be dynamic. A row that sees no key gives 0, and an `lse` of minus infinity.

@@ -16,7 +16,7 @@ def KernelOp : Attn_Op<"kernel", [
   }];
   let description = [{
     The arguments are scalars, and strided memrefs in global memory. The body
-    first declares storage, barriers and *roles*, which are groups of warps. It
+    first declares storage, barriers and *roles*, which are sets of warps. It
     then gives each role its work, in `attn.on` blocks. Arguments keep their
     names in dumps: each name is stored in the argument's location.
 
@@ -24,7 +24,7 @@ def KernelOp : Attn_Op<"kernel", [
     may compute, load from global memory, branch and loop. So the order of tiles
     and their trip counts are written once, and all roles agree on them.
 
-    An `scf.parallel` shares its iterations among the lanes of a warp, which
+    An `scf.parallel` divides its iterations among the lanes of a warp, which
     must all reach it with the same values. It may only compute, load and reduce
     integers. Every lane gets its results.
 
@@ -56,7 +56,7 @@ def KernelOp : Attn_Op<"kernel", [
 }
 
 def RoleOp : Attn_DeclarationOp<"role"> {
-  let summary = "Declares a group of warps with one job";
+  let summary = "Declares a set of warps with one job";
   let example = [{
     %softmax = attn.role "softmax" warps = 4 instances = 2 registers = 232
   }];
@@ -119,7 +119,7 @@ def TileLoopOp : Attn_Op<"tile_loop", [
     attn.tile_loop %tile = %c0 to %n step %c1 dynamic(%load) {}
   }];
   let description = [{
-    A persistent kernel has one cluster for each SM, or group of SMs, and each
+    A persistent kernel has one cluster for each SM, or for a few SMs, and each
     cluster computes many tiles. This is that loop. It stands outside `attn.on`,
     so every role takes the same tiles in the same order. Roles do not wait for
     each other between tiles.
@@ -131,7 +131,7 @@ def TileLoopOp : Attn_Op<"tile_loop", [
     The range of a `dynamic` loop is that of the whole grid. Each tile goes to
     one cluster, and a cluster that finishes early takes more of them. The role
     in parentheses, usually the one that loads, asks for the next tile when it
-    has done its part of the present one. It runs at most two tiles ahead of the
+    has done its work on the present one. It runs at most two tiles ahead of the
     other roles. Tiles are handed out roughly in order, so put long ones first.
 
     Launch such a kernel on a one-dimensional grid with a cluster for each tile.
@@ -196,7 +196,7 @@ class Attn_CoordinateOp<string mnemonic, string prefix, list<Trait> traits>
 
 def ClusterIdOp : Attn_CoordinateOp<"cluster_id", "cluster",
                                     [NativeOpTrait<"RunsInKernel">]> {
-  let summary = "The cluster's place in the grid";
+  let summary = "The cluster's index in the grid";
   let example = "%cluster = attn.cluster_id x";
   let description = "A kernel without clusters has one CTA in each.";
   let arguments = (ins Attn_Axis:$axis);
@@ -213,7 +213,7 @@ def ClusterCountOp : Attn_CoordinateOp<"cluster_count", "clusters",
 
 def CtaRankOp : Attn_CoordinateOp<"cta_rank", "rank",
                                   [NativeOpTrait<"RunsInRole">]> {
-  let summary = "The CTA's place in its cluster";
+  let summary = "The CTA's index in its cluster";
   let example = "%rank = attn.cta_rank";
 }
 
@@ -225,7 +225,7 @@ def InstanceOp : Attn_CoordinateOp<"instance", "instance",
 
 def ThreadIdOp : Attn_CoordinateOp<"thread_id", "thread",
                                    [NativeOpTrait<"RunsInRole">]> {
-  let summary = "The thread's place in its role's instance";
+  let summary = "The thread's index in its role's instance";
   let example = "%thread = attn.thread_id";
 }
 

@@ -51,7 +51,7 @@ def TicketReadOp : Attn_RoleOp<"ticket.read", [Attn_Ordered]> {
 def CursorOp : Attn_Op<"cursor", [
     NativeOpTrait<"RunsInKernel">,
     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
-  let summary = "A role's place in a pipeline or in a dynamic tile loop";
+  let summary = "A role's position in a pipeline or in a dynamic tile loop";
   let example = [{
     %kv_cursor = attn.cursor "kv" : memref<index>
   }];

@@ -15,7 +15,7 @@ def SmemRegionOp : Attn_DeclarationOp<"smem.region"> {
     own. It starts where the first of them does. They must be neighbours, listed
     in order, and together at least as large as it.
 
-    `offset` fixes the region's place, in bytes from the start of the kernel's
+    `offset` fixes the region's start, in bytes from the start of the kernel's
     shared memory, and the others are placed around it. It must be aligned, and
     may make the region overlap only what it `overlays`. `attn-layout-storage`
     writes the offsets that are left out.
@@ -201,7 +201,7 @@ def SmemConvertOp : Attn_RoleOp<"smem.convert", [Attn_Ordered]> {
     stored KxN. With `interleaved` too, each 16 rows become columns in the order
     0 1 8 9 2 3 10 11 4 5 12 13 6 7 14 15, which `attn.wgmma` describes.
 
-    The role's warps share the work in an unspecified way, with ordinary loads
+    The role's warps divide the work in an unspecified way, with ordinary loads
     and stores.
   }];
   let arguments = (ins Attn_Read<Attn_SmemType, SharedMemory>:$source,

@@ -18,7 +18,7 @@ def PipelineOp : Attn_DeclarationOp<"pipeline"> {
     pipeline owns no storage: `attn.stage` maps its slots onto any.
 
     - With `substages`, that many consecutive slots share one stage of storage,
-      so that the parts of a stage can be handed over separately.
+      so that the pieces of a stage can be handed over separately.
     - With `rings`, there are several independent rings. An op chooses one by a
       constant or by `attn.instance`.
     - A `one_way` pipeline has no empty barriers. Acquiring does not wait and

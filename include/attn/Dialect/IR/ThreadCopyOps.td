@@ -67,11 +67,11 @@ def GatherOp : Attn_RoleOp<"gather", [
         : memref<?x64xbf16>, !attn.smem<64x64xbf16, swizzle = 128>
   }];
   let description = [{
-    Each row of the tile comes from its own place in the memref. Thread `t` of
-    the role's instance gives the place of row `t % rows`, as an index for each
+    Each row of the tile comes from its own row of the memref. Thread `t` of
+    the role's instance gives the source of row `t % rows`, as an index for each
     dimension but the last. The number of rows is a power of two, at least 16,
     that divides the number of threads. Threads that give the same row should
-    give the same place.
+    give the same source.
 
     A row is copied from `column` on. It reads as zero if its condition is false
     or one of its indices is out of bounds, and so do columns beyond the
@@ -116,7 +116,7 @@ def GatherScaledOp : Attn_RoleOp<"gather.scaled", [
         : memref<?x64xf8E4M3FN>, !attn.smem<64x64xbf16, swizzle = 128>
   }];
   let description = [{
-    Threads give the places of rows as for `attn.gather`, and each row's `n`
+    Threads give the sources of rows as for `attn.gather`, and each row's `n`
     factors too. Each factor multiplies one `n`th of the tile's columns, which
     must be a multiple of 16. The product is taken in f32 and rounded to f16 or
     bf16. A row that reads as zero ignores its factors.
@@ -162,7 +162,7 @@ def GatherPrefetchOp : Attn_RoleOp<"gather.prefetch", [
 }
 
 def LdMatrixOp : Attn_RoleOp<"ldmatrix", [Attn_Ordered]> {
-  let summary = "Reads part of an operand of `attn.mma_sync` from shared memory";
+  let summary = "Reads a piece of an operand of `attn.mma_sync` from shared memory";
   let example = [{
     %left = attn.ldmatrix %a[%c16] : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
         -> tensor<64x16xbf16, #attn.layout<fragment>>

@@ -190,7 +190,7 @@ def Exp2PolynomialOp : Attn_PureTileOp<"exp2_polynomial",
   }];
   let description = [{
     `math.exp2` runs on the special-function unit, which is the bottleneck of a
-    softmax. This op evaluates a cubic instead, so that a kernel can share its
+    softmax. This op evaluates a cubic instead, so that a kernel can divide its
     exponentials between the two units, as FlashAttention-4 does.
 
     From -126 up to 128, its relative error is below 9e-5, and whole numbers give
@@ -267,7 +267,7 @@ class Attn_ScatterOp<string mnemonic> : Attn_RoleOp<mnemonic, [
 }
 
 def TileScatterOp : Attn_ScatterOp<"tile.scatter"> {
-  let summary = "Writes each row of a register tile to its own place in global memory";
+  let summary = "Writes each row of a register tile to its own address in global memory";
   let example = [{
     attn.tile.scatter %s, %out[%row, %c0 : tensor<64xi32, #attn.layout<fragment>>, index]
         : tensor<64x64xf32, #attn.layout<fragment>>, memref<?x64xf32>
@@ -290,13 +290,13 @@ def TileScatterOp : Attn_ScatterOp<"tile.scatter"> {
 }
 
 def TileScatterAddOp : Attn_ScatterOp<"tile.scatter_add"> {
-  let summary = "Adds each row of a register tile to its own place in global memory";
+  let summary = "Adds each row of a register tile to its own address in global memory";
   let example = [{
     attn.tile.scatter_add %s, %out[%row, %c0 : tensor<64xi32, #attn.layout<fragment>>, index]
         : tensor<64x64xf32, #attn.layout<fragment>>, memref<?x64xf32>
   }];
   let description = [{
-    The places are as for `attn.tile.scatter`, and rows may share one. Each
+    The indices are as for `attn.tile.scatter`, and rows may coincide. Each
     element is added atomically, in no particular order. The elements are f32,
     f16, bf16 or i32.
   }];

@@ -254,7 +254,7 @@ void SingleTileKernel::weigh(const WorkItem &work, const Output &output) const {
       [&] {
         forEachRun(kRun, [&](Tmem run, const Expr &column) {
           output.write(rows, readOutput(blocks, run, ending.normaliser),
-                       column + fold * foldColumns(), ending.mergeFactors);
+                       column + fold * foldColumns(), ending.mergeMultipliers);
         });
       });
   output.writeLse(rows, ending, fold == 0);

@@ -351,7 +351,8 @@ private:
       if (config.tmaOutput)
         outgoing.columns(first, kRun).store(result);
       else
-        output.write(rowsOf(work, tile), result, first, /*mergeFactors=*/{});
+        output.write(rowsOf(work, tile), result, first,
+                     /*mergeMultipliers=*/{});
     }
     o.release();
     if (!config.tmaOutput)

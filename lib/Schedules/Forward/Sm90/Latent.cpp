@@ -212,7 +212,7 @@ private:
       Slot note = config.hasShortfalls ? loader.notes.wait() : Slot();
       Slot v = loader.halves.wait(instance());
       Slot p = weights.wait();
-      Expr correction = weights.factorIn(p);
+      Expr correction = weights.multiplierIn(p);
       when(any(correction != 1.0), [&] {
         for (Var &sum : sums)
           sum = sum * correction;
@@ -234,7 +234,7 @@ private:
     output.write(rowsOf(work.tile),
                  concat(SmallVector<Expr>(sums.begin(), sums.end())) *
                      ending.normaliser,
-                 instance() * config.halfDim, ending.mergeFactors);
+                 instance() * config.halfDim, ending.mergeMultipliers);
   }
 
   const Problem &problem;

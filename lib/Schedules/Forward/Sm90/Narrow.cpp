@@ -138,7 +138,7 @@ private:
     if (config.tmaOutput)
       storeByTma(work.tile, firstRow(crew, instance()), result);
     else
-      output.write(rows, result, 0, ending.mergeFactors);
+      output.write(rows, result, 0, ending.mergeMultipliers);
     output.writeLse(rows, ending);
   }
 

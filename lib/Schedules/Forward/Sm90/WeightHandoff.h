@@ -7,7 +7,8 @@
 
 namespace mlir::attn::schedules {
 
-/// Hands weights, and a factor for each row, to the two instances of a role.
+/// Hands weights, and a multiplier for each row, to the two instances of a
+/// role.
 ///
 /// Late weights are held back until the next Q K^T has started. Their P V then
 /// fills the tensor cores during the softmax, instead of competing with that
@@ -18,9 +19,9 @@ public:
   WeightHandoff(SmemType tile, int64_t stages, int64_t lateHalves)
       : stages(stages), lateHalves(lateHalves),
         weights(region("p", tile, stages)),
-        factors(region("corrections",
-                       rowMajor(1, tile.getRows(), builder().getF32Type()),
-                       stages)),
+        multipliers(region("corrections",
+                           rowMajor(1, tile.getRows(), builder().getF32Type()),
+                           stages)),
         ring("p_ring", {.stages = stages, .rings = lateHalves == 1 ? 2 : 1}) {}
 
   /// A late slot is left in `held`. Weights that only threads read need no
@@ -29,7 +30,7 @@ public:
             bool fenced = true) const {
     SmallVector<Slot> slots = acquire();
     weightsIn(slots.front()).store(own);
-    stageOf(factors, slots.front()).store(correction);
+    stageOf(multipliers, slots.front()).store(correction);
     if (fenced)
       proxyFence();
     if (lateHalves)
@@ -42,23 +43,23 @@ public:
       Slot{held}.commit();
   }
   void sendEnding(const Output::Ending &ending) const {
-    sendFactor(ending.normaliser);
-    for (const Expr &factor : ending.mergeFactors)
-      sendFactor(factor);
+    sendMultiplier(ending.normaliser);
+    for (const Expr &multiplier : ending.mergeMultipliers)
+      sendMultiplier(multiplier);
   }
 
   Slot wait() const { return ring.wait(lateHalves == 1 ? instance() : Expr()); }
   Smem weightsIn(const Slot &slot) const { return stageOf(weights, slot); }
-  Expr factorIn(const Slot &slot) const {
-    return stageOf(factors, slot)
+  Expr multiplierIn(const Slot &slot) const {
+    return stageOf(multipliers, slot)
         .load(tileType(Distribution::Fragment, weights.type().getRows(), 0,
                        builder().getF32Type()));
   }
-  /// Gives the ending's normaliser and merge factors.
+  /// Gives the ending's normaliser and merge multipliers.
   Output::Ending receiveEnding(const Output &output) const {
-    Output::Ending ending{.normaliser = receiveFactor()};
-    while (std::ssize(ending.mergeFactors) < output.countMergeFactors())
-      ending.mergeFactors.push_back(receiveFactor());
+    Output::Ending ending{.normaliser = receiveMultiplier()};
+    while (std::ssize(ending.mergeMultipliers) < output.countMergeMultipliers())
+      ending.mergeMultipliers.push_back(receiveMultiplier());
     return ending;
   }
 
@@ -72,21 +73,21 @@ private:
   Smem stageOf(Smem storage, const Slot &slot) const {
     return stages > 1 ? storage[slot] : storage[0];
   }
-  void sendFactor(const Expr &factor) const {
+  void sendMultiplier(const Expr &multiplier) const {
     SmallVector<Slot> slots = acquire();
-    stageOf(factors, slots.front()).store(factor);
+    stageOf(multipliers, slots.front()).store(multiplier);
     for (const Slot &slot : slots)
       slot.commit();
   }
-  Expr receiveFactor() const {
+  Expr receiveMultiplier() const {
     Slot slot = wait();
-    Expr factor = factorIn(slot);
+    Expr multiplier = multiplierIn(slot);
     slot.release();
-    return factor;
+    return multiplier;
   }
 
   int64_t stages, lateHalves;
-  Smem weights, factors;
+  Smem weights, multipliers;
   Pipeline ring;
 };
 

@@ -295,7 +295,7 @@ private:
       release(chunks, /*inThisHalf=*/false);
       Slot p = weights.wait();
       Smem weight = weights.weightsIn(p);
-      Expr correction = weights.factorIn(p);
+      Expr correction = weights.multiplierIn(p);
       when(any(correction != 1.0),
            [&] { accumulator = accumulator * correction; });
       if (config.valueInKey)
@@ -311,7 +311,7 @@ private:
     });
     Output::Ending ending = weights.receiveEnding(output);
     output.write(rowsOf(work.tile), accumulator * ending.normaliser,
-                 instance() * config.halfDim, ending.mergeFactors);
+                 instance() * config.halfDim, ending.mergeMultipliers);
   }
 
   const Problem &problem;
