@@ -56,7 +56,7 @@ bool Machine::checkCursorsAtExit() {
 }
 
 bool Machine::checkWorkAtExit() {
-  // The compiler's epilogue has producers wait for releases `by mma`.
+  // The kernel's exit code has producers wait for releases `by mma`.
   for (const Cursor &releaser : program->cursors) {
     if (releaser.produces || !releaser.byMma)
       continue;

@@ -72,7 +72,7 @@ def _read(path: Path) -> bytes | None:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """The kernel drops the lock if its holder is killed. Without a lock, work goes on anyway."""
+    """The system drops the lock if its holder is killed. Without a lock, work goes on anyway."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -45,7 +45,7 @@ def on_gpu(kernel: Kernel) -> Callable[..., None]:
 
 
 def execute(path: Path, root: Path, gpu_target: str | None = None, assemble: bool = False) -> int:
-    """Returns how many kernels ran. With `gpu_target`, those for other chips are left out."""
+    """Returns how many kernels the test got. With `gpu_target`, it gets none for other chips."""
     compiled = 0
 
     def kernels(

@@ -52,7 +52,7 @@ def _check_pages(
         first_visible = keys - queries - problem.scalars["window_left"]
         used &= starts + page_size > first_visible[:, None]
     if (wrong := np.argwhere(used & ((table < 0) | (table >= pages)))).size:
-        b, slot = wrong[0]
+        b, entry = wrong[0]
         raise ValueError(
-            f"'page_table' is {table[b, slot]} at [{b}, {slot}], but 'k' has {pages} pages"
+            f"'page_table' is {table[b, entry]} at [{b}, {entry}], but 'k' has {pages} pages"
         )

@@ -1,8 +1,8 @@
 """Context parallelism: attention over a sequence that is spread across a process group.
 
 Keys and values travel round a ring of the ranks, and each rank keeps its own queries. The sequence
-is cut into two chunks for each rank, and rank r holds the rth from the start and the rth from the
-end. So every rank has the same work in each step of a causal call.
+is cut into two stretches for each rank, and rank r holds the rth from the start and the rth from
+the end. So every rank has the same work in each step of a causal call.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -27,8 +27,8 @@ def shard(tensor: Array, dim: int = 1, group: Any = None) -> Array:
             f"the length of 'tensor' must be a multiple of {count}, twice the number of ranks, "
             f"not {tensor.shape[dim]}"
         )
-    chunks, rank = tensor.tensor_split(count, dim), dist.get_rank(group)
-    return torch.cat([chunks[rank], chunks[-1 - rank]], dim)
+    stretches, rank = tensor.tensor_split(count, dim), dist.get_rank(group)
+    return torch.cat([stretches[rank], stretches[-1 - rank]], dim)
 
 
 def unshard(tensor: Array, dim: int = 1, group: Any = None) -> Array:
@@ -87,7 +87,7 @@ class _Ring(NamedTuple):
         """Whose keys this rank has in each step."""
         return [(self.rank - step) % self.size for step in range(self.size)]
 
-    def chunks(self, rank: int) -> tuple[int, int]:
+    def stretches(self, rank: int) -> tuple[int, int]:
         return rank, 2 * self.size - 1 - rank
 
     def shift(self, tensors: Sequence[Array]) -> Callable[[], Sequence[Array]]:
@@ -141,8 +141,8 @@ class _Block(NamedTuple):
     is_diagonal: bool
 
 
-def _blocks(ring: _Ring, source: int, chunk: int, mask: _Mask) -> Iterator[_Block]:
-    early, late, both = slice(0, chunk), slice(chunk, 2 * chunk), slice(0, 2 * chunk)
+def _blocks(ring: _Ring, source: int, stretch: int, mask: _Mask) -> Iterator[_Block]:
+    early, late, both = slice(0, stretch), slice(stretch, 2 * stretch), slice(0, 2 * stretch)
     if mask.left is None and mask.right is None and mask.function is None:
         if source == ring.rank or not mask.causal:
             yield _Block(both, both, dict(causal=mask.causal), source == ring.rank)
@@ -154,22 +154,22 @@ def _blocks(ring: _Ring, source: int, chunk: int, mask: _Mask) -> Iterator[_Bloc
         assert mask.function is not None
         return mask.function(b, h, i + row, j + key, *aux)
 
-    whole = 2 * ring.size * chunk
+    whole = 2 * ring.size * stretch
     left = whole if mask.left is None else mask.left
     right = 0 if mask.causal else whole if mask.right is None else mask.right
-    for rows, row_chunk in zip((early, late), ring.chunks(ring.rank), strict=True):
-        for keys, key_chunk in zip((early, late), ring.chunks(source), strict=True):
-            # Row i of the one chunk sees key j of the other if low <= j - i <= high.
-            distance = (row_chunk - key_chunk) * chunk
+    for rows, row_stretch in zip((early, late), ring.stretches(ring.rank), strict=True):
+        for keys, key_stretch in zip((early, late), ring.stretches(source), strict=True):
+            # Row i of the one stretch sees key j of the other if low <= j - i <= high.
+            distance = (row_stretch - key_stretch) * stretch
             low, high = distance - left, distance + right
             # A window must hold its diagonal, so the block is cut to a corner where it does.
             first_row, first_key = max(-high, 0), max(low, 0)
-            if (length := chunk - first_row - first_key) <= 0:
+            if (length := stretch - first_row - first_key) <= 0:
                 continue
             offset = first_key - first_row
             options: dict[str, Any] = dict(window=(offset - low, high - offset))
             if mask.function is not None:
-                starts = row_chunk * chunk + first_row, key_chunk * chunk + first_key
+                starts = row_stretch * stretch + first_row, key_stretch * stretch + first_key
                 options |= dict(mask_mod=is_visible, aux=(*starts, *mask.aux))
             row, key = rows.start + first_row, keys.start + first_key
             yield _Block(slice(row, row + length), slice(key, key + length), options, not distance)
@@ -197,14 +197,14 @@ class _RingAttention(torch.autograd.Function):  # type: ignore[misc]
                 )
         out = out.to(torch.bfloat16 if q.element_size() == 1 else q.dtype)
         ctx.save_for_backward(q, k, v, sinks, out, lse)
-        ctx.schedule = ring, steps, common
+        ctx.plan = ring, steps, common
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, grad_out: Array) -> tuple[Any, ...]:
         q, k, v, sinks, out, lse = ctx.saved_tensors
-        ring, steps, common = ctx.schedule
+        ring, steps, common = ctx.plan
         grad_q, *zeros = (x.new_zeros(x.shape, dtype=torch.float32) for x in (q, k, v))
         grad_sinks = None if sinks is None else torch.zeros_like(sinks)
         # The sums for the keys and values follow them a step behind, and end at their owner.

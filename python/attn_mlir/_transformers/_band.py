@@ -1,6 +1,6 @@
 """Transformers' usual masks, in a form that takes no memory for each score.
 
-Under causality, windows, chunks and packed documents, each query sees one run of keys, less the
+Under causality, windows, chunks and packed documents, each query sees one range of keys, less the
 padding. Transformers describes them by nested closures, which are recognised here by their code.
 What is not recognised becomes a `MaskFunction`.
 """

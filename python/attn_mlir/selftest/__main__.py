@@ -1,7 +1,7 @@
 """Checks and times this installation on the first GPU, and writes a report to attach to a bug.
 
 It compares a probe of each form of instruction with the emulator, and each family of kernels with
-a reference. Without a GPU, it runs a short pass in the emulator.
+a reference. Without a GPU, it runs a few checks in the emulator.
 Exit status: 0 if every check passed, and otherwise 1.
 """
 
@@ -63,15 +63,15 @@ def _find_gpu(patience: float) -> _checks.Machine | None:
     return None
 
 
-def _run(phases: Sequence[tuple[list[Check], int]], end: float, patience: float) -> list[Outcome]:
-    """Each phase is some checks and how many may run at once. Ctrl-C keeps what is known."""
+def _run(steps: Sequence[tuple[list[Check], int]], end: float, patience: float) -> list[Outcome]:
+    """Each step is some checks and how many may run at once. Ctrl-C keeps what is known."""
     found = {
         check.name: Outcome(check.name, SKIPPED, "interrupted", 0.0)
-        for checks, _ in phases
+        for checks, _ in steps
         for check in checks
     }
     try:
-        for checks, jobs in phases:
+        for checks, jobs in steps:
             for outcome in run_all(checks, jobs, end, patience):
                 found[outcome.name] = outcome
                 is_fault = outcome.verdict in (FAILED, HUNG)
@@ -92,16 +92,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gpu = None if options.emulate else _find_gpu(options.patience)
     target = gpu.target if gpu else options.emulate or TARGETS[0]
     jobs = min(len(os.sched_getaffinity(0)), _MOST_JOBS) if not gpu or gpu.is_shared else 1
-    phases = [(_checks.correctness(target, on_gpu=gpu is not None), options.jobs or jobs)]
+    steps = [(_checks.correctness(target, on_gpu=gpu is not None), options.jobs or jobs)]
     if gpu:
-        phases += [(_checks.models(target), options.jobs or jobs), (_checks.timings(target), 1)]
-    only = options.only or re.compile("" if gpu else _checks.SHORT_PASS)
-    phases = [([check for check in checks if only.search(check.name)], n) for checks, n in phases]
-    if not any(checks for checks, _ in phases):
+        steps += [(_checks.models(target), options.jobs or jobs), (_checks.timings(target), 1)]
+    only = options.only or re.compile("" if gpu else _checks.SHORT_LIST)
+    steps = [([check for check in checks if only.search(check.name)], n) for checks, n in steps]
+    if not any(checks for checks, _ in steps):
         parser.error(f"no check's name holds '{only.pattern}'")
 
     setup = _report.describe_setup(gpu, target)
-    outcomes = _run(phases, start + _SECONDS * max(options.patience, 1), options.patience)
+    outcomes = _run(steps, start + _SECONDS * max(options.patience, 1), options.patience)
     summary = _report.summarise(outcomes, time.monotonic() - start)
     times = _report.tabulate_times(outcomes, gpu) if gpu else []
     options.report.write_text(_report.compose(setup, summary, times, outcomes))

@@ -17,7 +17,7 @@ from . import (
 from ._processes import Check, announce
 
 # What a machine without a GPU runs by default, as a pattern of names.
-SHORT_PASS = (
+SHORT_LIST = (
     "arithmetic|TMA (load|store), 128|bf16, A K-major, B MN-major, 128|"
     "prefill, head size (128|512)|pages of 64|backward, head size 128"
 )

@@ -190,13 +190,13 @@ def check(family: Family, target: str, on_gpu: bool) -> str:
     problem = Problem(family, _GPU_BATCH if on_gpu else _EMULATED_BATCH)
     arguments, grad_out = problem.arguments, None
     arguments["target"] = target
-    stage = "compiling" if on_gpu else "compiling and emulating"
+    activity = "compiling" if on_gpu else "compiling and emulating"
     with _gpu.mirrored() if on_gpu else contextlib.nullcontext():
-        announce(stage)
+        announce(activity)
         out, lse = attention(**arguments, return_lse=True)
         got = {"out": out.reshape(*problem.q.shape[:3], -1)}
         if family.backward:
-            announce(f"{stage} the backward pass")
+            announce(f"{activity} the backward pass")
             grad_out = problem.normal(out.dtype, *out.shape)
             found = attention_backward(**arguments, out=out, lse=lse, grad_out=grad_out)
             got |= dict(dq=found.q, dk=found.k, dv=found.v)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
-# How long a check may stay at one stage: while it waits for a kernel on the GPU, and otherwise.
+# How long a check may spend on one activity: waiting for a kernel on the GPU, and any other.
 GPU_SECONDS, HOST_SECONDS = 10.0, 120.0
 PASSED, FAILED, HUNG, SKIPPED = "passed", "FAILED", "HUNG", "not run"
 
@@ -37,10 +37,10 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def announce(stage: str, limit: float = HOST_SECONDS) -> None:
+def announce(activity: str, limit: float = HOST_SECONDS) -> None:
     """Says what this check is about to do, and for how many seconds at most."""
     if _parent is not None:
-        _parent.send((None, stage, limit))
+        _parent.send((None, activity, limit))
 
 
 def _end_with_parent() -> None:
@@ -69,7 +69,7 @@ class _Worker:
     process: Any
     connection: Connection
     start: float
-    stage: str = "starting"
+    activity: str = "starting"
     since: float = 0.0
     limit: float = HOST_SECONDS
 
@@ -82,15 +82,17 @@ class _Worker:
                 self.process.join(1)
                 code = self.process.exitcode
                 cause = signal.strsignal(-code) if code and code < 0 else f"status {code}"
-                return self._end(FAILED, f"the process ended while {self.stage}: {cause}")
+                return self._end(FAILED, f"the process ended while {self.activity}: {cause}")
             if verdict is not None:
                 is_trace = verdict == FAILED and detail.startswith("Traceback")
-                return self._end(verdict, f"while {self.stage}:\n{detail}" if is_trace else detail)
-            self.stage, self.since, self.limit = detail, time.monotonic(), limit
+                return self._end(
+                    verdict, f"while {self.activity}:\n{detail}" if is_trace else detail
+                )
+            self.activity, self.since, self.limit = detail, time.monotonic(), limit
         if (waited := time.monotonic() - self.since) > self.limit * patience:
-            return self._end(HUNG, f"it was still {self.stage} after {waited:.0f} s")
+            return self._end(HUNG, f"it was still {self.activity} after {waited:.0f} s")
         if time.monotonic() > end:
-            return self._end(SKIPPED, f"time ran out while it was {self.stage}")
+            return self._end(SKIPPED, f"time ran out while it was {self.activity}")
         return None
 
     def _end(self, verdict: str, detail: Any) -> Outcome:
@@ -107,7 +109,7 @@ class _Worker:
 
 
 def run_all(checks: Sequence[Check], jobs: int, end: float, patience: float) -> Iterator[Outcome]:
-    """Gives outcomes as they come, up to the time `end`. `patience` multiplies a stage's limit."""
+    """Gives outcomes as they come, up to the time `end`. `patience` multiplies each time limit."""
     # Unlike this process, the server that forks them never has a thread.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["attn_mlir.selftest._checks"])
