@@ -65,13 +65,18 @@ def count_cycles(w: dict[str, Any], summaries: dict[str, dict[str, Any]]) -> flo
     """Of all SMs together.
 
     The kernels that only copy or convert have many CTAs on an SM, which the clock does not know, so
-    they count for their time in HBM. A slice of a square of scores bears its share of that.
+    they count for their time in HBM. A slice of a square of scores bears its fraction of that. A
+    kernel that HBM bounds also takes the time in which it has nothing to load.
     """
     share = min(w["sq"], w["sk"]) / max(w["sq"], w["sk"]) if w["sq"] > 1 else 1
-    return sum(
-        each["cta_cycles"] * (1 if each["utilisation"] else each["busy"]["HBM"] * share)
-        for each in summaries.values()
-    )
+
+    def count(kernel: dict[str, Any]) -> float:
+        in_hbm = kernel["cta_cycles"] * kernel["busy"]["HBM"]
+        if not kernel["utilisation"]:
+            return in_hbm * share
+        return max(kernel["cta_cycles"], in_hbm + EMULATED_SMS * kernel["hbm_idle_cycles"])
+
+    return sum(map(count, summaries.values()))
 
 
 def count_scores(sq: int, sk: int, causal: bool, window: int | None = None) -> int:

@@ -139,7 +139,7 @@ def main() -> None:
             line = f"{name:28}{'':6}{theirs:6.0f}{'':7}"
         else:
             ours = model(run_ours, w)
-            line = f"{name:28}{ours:6.0f}{theirs:6.0f}{ours / theirs:7.2f}"
+            line = f"{name:28}{ours:6.0f}{theirs:6.0f}{ours / theirs:7.3f}"
         if name in published:
             line += f"{published[name]:11}{theirs / published[name] - 1:+7.0%}"
         print(line, flush=True)

@@ -21,7 +21,8 @@ TEMPLATE = """.version 8.8
 .target sm_90a
 .address_size 64
 .extern .shared .align 1024 .b8 smem[];
-.entry probe(.param .u64 in, .param .u64 out, .param .u32 repeats) .reqntid {threads} {{
+.entry probe(.param .u64 in, .param .u64 out, .param .u32 repeats)
+.reqntid {threads} .maxnreg {registers} {{
 .shared .align 8 .b64 bar[2];
 .reg .b32 %t, %cta, %warp, %smem, %i, %n, %parity, %a, %start, %end, %d<128>, %s<64>, %x<64>, %m<6>;
 .reg .b64 %in, %out, %desc, %from;
@@ -53,6 +54,8 @@ class Probe(NamedTuple):
     body: str
     threads: int = 128
     ctas: int = 1
+    registers: int = 255
+    shared: int = SHARED
 
     def ptx(self) -> str:
         names = [
@@ -61,6 +64,7 @@ class Probe(NamedTuple):
         used = [name for name in names if any(name + end in self.body for end in ",;}")]
         return TEMPLATE.format(
             threads=self.threads,
+            registers=self.registers,
             first_warps=4 if self.threads > 128 else 1,
             body=self.body,
             setup="".join(f"ld.global.b32 {name}, [%in+{4 * i}];" for i, name in enumerate(used)),
@@ -105,6 +109,13 @@ def load(size: int, thread: str = "%first", offset: int = 0) -> str:
         @{thread} mbarrier.arrive.expect_tx.shared.b64 _, [bar], {size};
         @{thread} cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes
           [smem+{offset}], [%from], {size}, [bar]; {wait("bar")}"""
+
+
+def chase(opcode: str, span: int = 128) -> str:
+    """Eight loads that each need the one before. They go round `span` bytes, a line at a time."""
+    step = f"""mad.lo.u32 %a, %i, 1024, {{i}} * 128; and.b32 %a, %a, {span - 1};
+        add.u32 %a, %a, %m0; mad.wide.u32 %from, %a, 1, %in; {opcode}.u32 %m0, [%from];"""
+    return each(8, step)
 
 
 def each(count: int, line: str) -> str:
@@ -169,6 +180,10 @@ PROBES = {
     "32 wgmmas, N=32, beside a load": Probe(
         either(wgmmas(32, 32), load(32768, "%last", 65536)), 160
     ),
+    "8 loads by a thread": Probe(chase("ld.global"), 32),
+    "8 loads of constant data": Probe(chase("ld.global.nc"), 32),
+    "8 loads that pass L1 by": Probe(chase("ld.global.cg"), 32),
+    "8 loads, round 8 KiB": Probe(chase("ld.global", 8192), 32),
     "load 1 KiB": Probe(load(1024), 32),
     "load 32 KiB": Probe(load(32768), 32),
     "load 128 KiB": Probe(load(SHARED), 32),
@@ -182,7 +197,7 @@ def model(probe: Probe) -> float:
     out = np.zeros(1, np.uint32)
     arguments = [np.zeros(SOURCE_BYTES, np.uint8), out, np.uint32(REPEATS)]
     with tempfile.TemporaryDirectory() as os.environ["ATTN_EMULATOR_PROFILE"]:
-        attn_mlir.emulate(probe.ptx(), arguments, grid=1, block=probe.threads, shared=SHARED)
+        attn_mlir.emulate(probe.ptx(), arguments, grid=1, block=probe.threads, shared=probe.shared)
     return float(out[0]) / REPEATS
 
 
@@ -218,7 +233,7 @@ def measure(probe: Probe) -> float:
 
     source = torch.zeros(SOURCE_BYTES, dtype=torch.uint8, device="cuda")
     out = torch.zeros(probe.ctas, dtype=torch.int32, device="cuda")
-    launch = on_gpu(probe.ptx(), probe.ctas, probe.threads, SHARED)
+    launch = on_gpu(probe.ptx(), probe.ctas, probe.threads, probe.shared)
     for _ in range(2):  # The first run fills the caches.
         out.zero_()
         launch(source.data_ptr(), out.data_ptr(), REPEATS)

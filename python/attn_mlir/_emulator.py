@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _native
+from . import _native, _spills
 
 Size: TypeAlias = int | Sequence[int]
 
@@ -264,7 +264,7 @@ def emulate(
         if isinstance(value, np.ndarray | TensorMap)
     } | {f"memory[{index}]": array for index, array in enumerate(memory)}
     buffers = [_buffer(name, array) for name, array in arrays.items()]
-    text = ptx.encode(errors="replace")
+    text = _spills.for_clock(ptx.encode(errors="replace"))
     emulation = _Emulation(
         _Bytes(text, len(text)),
         None if entry is None else entry.encode(),

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from typing import NamedTuple, TypeAlias
 
-from . import _native, _progress
+from . import _native, _progress, _spills
 
 MAX_RANK = 6
 # AttnArgument: the value, the rank, the sizes and the strides.
@@ -62,6 +62,8 @@ class Executable:
         """`code` is a cubin for a GPU, and PTX for the emulator."""
         self._emulated = isinstance(device, Emulator)
         handle = c_void_p()
+        if self._emulated:
+            code = _spills.for_clock(code)
         images = (manifest, len(manifest), code, len(code))
         image_types = (c_char_p, c_size_t) * 2
         if isinstance(device, Emulator):

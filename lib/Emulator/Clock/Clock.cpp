@@ -112,6 +112,16 @@ bool Clock::hitsL1(const Cta &cta) {
   return !misses;
 }
 
+void Clock::noteLoad(double start, double done) {
+  // The first few bytes are lengths and page numbers, which the rest wait for.
+  constexpr double tableBytes = 1024;
+  missedBytes += missLatency > 0 ? globalBytes : 0;
+  if (missLatency == 0 || missedBytes < tableBytes)
+    return;
+  totals.beforeLoads = std::min(totals.beforeLoads, start);
+  lastArrival = std::max(lastArrival, done);
+}
+
 double Clock::bookThreadAccess(const Step &step, const Cost &cost,
                                double start) {
   llvm::sort(sharedWords);
@@ -127,10 +137,12 @@ double Clock::bookThreadAccess(const Step &step, const Cost &cost,
     return done;
   if (cost.isCached && hitsL1(step.cta))
     return done - chip.sharedLatency + chip.l1Latency;
-  return unit(step.cta, Resource::L2)
-             .book(done, globalBytes / chip.l2Bytes)
-             .end +
-         chip.globalLatency + missLatency;
+  done =
+      unit(step.cta, Resource::L2).book(done, globalBytes / chip.l2Bytes).end +
+      chip.globalLatency + missLatency;
+  if (step.instruction.effect != Effect::Store)
+    noteLoad(start, done);
+  return done;
 }
 
 double Clock::bookBulkCopy(const Step &step, double start) {
@@ -140,6 +152,8 @@ double Clock::bookBulkCopy(const Step &step, double start) {
       unit(step.cta, Resource::L2).book(start, globalBytes / chip.l2Bytes);
   double latency = loads ? chip.bulkLatency + missLatency : chip.sharedLatency;
   double done = span.end + latency;
+  if (loads)
+    noteLoad(start, done);
   // A load takes none of shared memory's time from threads and MMAs. A store
   // does, at the rate of L2.
   double cycles = loads ? 0 : sms[step.cta.rank].sharedBytes / chip.sharedBytes;
@@ -389,6 +403,7 @@ void Clock::finish() {
                 return a.busy() < b.busy();
               })->busy();
   }
+  totals.afterLoads = std::max(cycles - lastArrival, 0.0);
   for (const Warp *warp : cluster.warps)
     totals.warpCycles[nameRole(*warp)] += cycles;
   profile.add(totals, cycles, std::move(slices));

@@ -83,6 +83,7 @@ private:
   double inputsReady(const Warp &warp, const Instruction &instruction) const;
   /// Puts the current instruction's bytes in L1, and gives whether all were.
   bool hitsL1(const Cta &cta);
+  void noteLoad(double start, double done);
   double bookThreadAccess(const Step &step, const Cost &cost, double start);
   double bookBulkCopy(const Step &step, double start);
   double bookMma(const Cta &cta, double start, double cycles, double useful);
@@ -99,6 +100,8 @@ private:
   std::vector<WarpTime> warps;
   std::vector<Sm> sms;
   Totals totals;
+  /// The bytes of the loads that missed L2, and when the last arrived.
+  double missedBytes = 0, lastArrival = 0;
   std::vector<Slice> slices;
 
   /// The current instruction's traffic.

@@ -17,6 +17,8 @@ constexpr double leastShare = 0.005;
 void Totals::add(const Totals &other) {
   cycles += other.cycles;
   usefulMma += other.usefulMma;
+  beforeLoads = std::min(beforeLoads, other.beforeLoads);
+  afterLoads = std::min(afterLoads, other.afterLoads);
   for (unsigned i = 0; i < resourceCount; ++i)
     busy[i] += other.busy[i];
   for (const auto &[role, time] : other.warpCycles)
@@ -131,6 +133,7 @@ void Profile::writeTimeline(llvm::raw_ostream &os) const {
                         {"clusters", clusters},
                         {"longest_cluster_cycles", longest},
                         {"cta_cycles", totals.cycles},
+                        {"hbm_idle_cycles", totals.hbmIdle()},
                         {"utilisation", totals.usefulMma / totals.cycles},
                         {"limiting_unit", nameOf(busiest())},
                         {"busy", std::move(busy)},

@@ -6,6 +6,8 @@
 #include "Clock/Costs.h"
 #include "llvm/ADT/DenseMap.h"
 
+#include <cmath>
+
 namespace attn::emulator {
 
 /// A bar of the timeline.
@@ -23,12 +25,18 @@ struct Slice {
 /// Sums over CTAs, in cycles.
 struct Totals {
   void add(const Totals &other);
+  double hbmIdle() const {
+    return std::isinf(beforeLoads) ? 0 : beforeLoads + afterLoads;
+  }
 
   double cycles = 0;
   /// For a unit that each quarter has, the busiest quarter's.
   std::array<double, resourceCount> busy = {};
   /// What the MMAs would take at the peak rate.
   double usefulMma = 0;
+  /// Not sums, but the least of any cluster: the time before its data start to
+  /// load, and after the last have arrived. HBM is idle in both.
+  double beforeLoads = INFINITY, afterLoads = INFINITY;
   /// By role, then by what its warps wait for; summed over those warps.
   std::map<std::string, std::map<std::string, double>> waits;
   std::map<std::string, double> warpCycles;

@@ -108,6 +108,45 @@ def test_bytes_come_from_hbm_only_once(tmp_path):
     assert summary["busy"]["HBM"] * summary["cta_cycles"] == pytest.approx(4 * 16384 / 26)
 
 
+def test_hbm_is_idle_before_the_first_load_and_after_the_last(profile):
+    def idle(before, after):
+        work = "ex2.approx.ftz.f32 %r0, %r0;"
+        body = f"""INIT(%smem, 1) READY mov.b32 %r0, %t; {work * before} bar.sync 0;
+            IF(%t, eq, 0) EXPECT(%smem, 2048)
+            cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes
+            [%smem+128], [%in], 2048, [%smem]; ENDIF WAIT(%smem, 0) {work * after}"""
+        return profile(body)["modelled"]["hbm_idle_cycles"]
+
+    # Each exponential waits 16 cycles for the one before.
+    assert idle(60, 10) - idle(10, 10) == pytest.approx(50 * 16, rel=0.05)
+    assert idle(10, 60) - idle(10, 10) == pytest.approx(50 * 16, rel=0.05)
+
+
+def test_spills_take_time(monkeypatch, tmp_path):
+    """Sixty sums do not fit in 32 registers."""
+    monkeypatch.setenv("ATTN_EMULATOR_PROFILE", str(tmp_path))
+
+    def each(statement):
+        return "\n".join(statement.format(i=i, at=4 * i) for i in range(60))
+
+    def cycles(registers):
+        ptx = f""".version 8.8\n.target sm_100a\n.address_size 64
+            .entry sums(.param .u64 data) .maxnreg {registers} {{
+            .reg .b64 %data; .reg .b32 %s<60>, %i; .reg .pred %more;
+            ld.param.u64 %data, [data]; mov.u32 %i, %tid.x; mad.wide.u32 %data, %i, 240, %data;
+            {each("ld.global.f32 %s{i}, [%data+{at}];")}
+            again: .pragma "nounroll";
+            {each("add.f32 %s{i}, %s{i}, 0f3f800000;")}
+            add.u32 %i, %i, 1; setp.lt.u32 %more, %i, 200; @%more bra again;
+            {each("st.global.f32 [%data+{at}], %s{i};")}
+            }}"""
+        attn_mlir.emulate(ptx, [data := np.zeros(60, np.float32)], grid=1, block=1)
+        assert (data == 200).all()
+        return json.loads((tmp_path / "sums.json").read_text())["modelled"]["cta_cycles"]
+
+    assert cycles(32) > 1.5 * cycles(128)
+
+
 @pytest.mark.parametrize(
     ("instruction", "threads", "cycles"),
     [
