@@ -78,9 +78,10 @@ Tiling SingleTileConfig::complete(const Problem &problem,
   if (isPair() && problem.valueInKey)
     kv.policy.eviction = Eviction::Normal;
   // TMA would store the rows of heads that belong to another group.
-  tmaOutput = !tiling.overhangs && !problem.batchInvariant &&
-              overrides.tmaOutput.valueOr(problem.group >= rows ||
-                                          !overrides.decodes());
+  tmaOutput =
+      !tiling.overhangs && !problem.batchInvariant &&
+      overrides.tmaOutput.valueOr(!overrides.decodes() ||
+                                  (problem.indices && problem.group >= rows));
   return tiling;
 }
 
@@ -241,20 +242,30 @@ void SingleTileKernel::weigh(const WorkItem &work, const Output &output) const {
   });
 
   Output::Ending ending = output.end(rows, softmax);
+  // Each read of TMEM is for two writes, which then overlap its latency.
+  auto drain = [&](int64_t columns,
+                   function_ref<void(const Expr &, const Expr &)> write) {
+    int64_t together = std::min(2 * columns, foldColumns());
+    forEachRun(together, [&](Tmem run, const Expr &column) {
+      Expr values = readOutput(blocks, run, ending.normaliser);
+      for (int64_t first = 0; first < together; first += columns)
+        write(slice(values, first, columns), column + first);
+    });
+  };
   when(
       config.tmaOutput ? output.isFinal() : false,
       [&] {
-        forEachRun(config.outgoingColumns, [&](Tmem run, const Expr &) {
+        drain(config.outgoingColumns, [&](const Expr &values, const Expr &) {
           Slot slot = outgoing.acquire();
-          outgoing[slot].store(readOutput(blocks, run, ending.normaliser));
+          outgoing[slot].store(values);
           proxyFence();
           slot.commit();
         });
       },
       [&] {
-        forEachRun(kRun, [&](Tmem run, const Expr &column) {
-          output.write(rows, readOutput(blocks, run, ending.normaliser),
-                       column + fold * foldColumns(), ending.mergeMultipliers);
+        drain(kRun, [&](const Expr &values, const Expr &column) {
+          output.write(rows, values, column + fold * foldColumns(),
+                       ending.mergeMultipliers);
         });
       });
   output.writeLse(rows, ending, fold == 0);
