@@ -20,7 +20,7 @@ int64_t protocol::getStageOffset(Type storage, int64_t stage) {
     return stage * smem.getStageBytes();
   auto tmem = cast<TmemType>(storage);
   if (tmem.isHalfHeight())
-    return stage / 2 * tmem.getStageCells() + stage % 2 * kTmemBand;
+    return stage / 2 * tmem.getStageCells() + stage % 2 * kTmemLaneSet;
   return stage * tmem.getStageCells();
 }
 

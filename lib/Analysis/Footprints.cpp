@@ -14,7 +14,7 @@ static int64_t getEnd(Span span) { return span.offset + span.size; }
 static void forEachPart(TmemType type, PartVisitor visit) {
   for (int64_t warp = 0; warp < kWarpgroupWarps; ++warp)
     for (int64_t half = 0; half < (type.isHalfHeight() ? 1 : 2); ++half)
-      visit(warp, {(2 * warp + half) * kTmemBand, type.getStageCells()});
+      visit(warp, {(2 * warp + half) * kTmemLaneSet, type.getStageCells()});
 }
 
 static void forEachPart(SmemType type, Type registers, PartVisitor visit) {

@@ -10,9 +10,9 @@
 namespace mlir::attn::protocol {
 
 // Shared memory and TMEM are given one address space. TMEM follows as eight
-// bands of 16 lanes, each with an address for every column.
+// sets of 16 lanes, each with an address for every column.
 constexpr int64_t kTmemBase = 1 << 20;
-constexpr int64_t kTmemBand = 1 << 10;
+constexpr int64_t kTmemLaneSet = 1 << 10;
 
 /// Which warps of an instance touch a tile.
 enum class Sharing : uint8_t { FirstWarp, AllWarps, ByRows };

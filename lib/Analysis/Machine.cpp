@@ -228,7 +228,7 @@ Machine::Step Machine::matchOperands(int actor,
                            ? "starts an MMA whose tile of scales in "
                            : "starts an MMA whose A in ") +
                       Program::describeStorage(input);
-  if (a.value / kTmemBand != accumulator.value / kTmemBand)
+  if (a.value / kTmemLaneSet != accumulator.value / kTmemLaneSet)
     return fail(actor, start + " lies in other lanes than its accumulator; odd "
                                "stages of 64 rows lie 16 lanes up");
   Footprints &footprints = program->footprints;

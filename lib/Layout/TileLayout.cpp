@@ -26,7 +26,7 @@ Position TileLayout::threadPosition(int64_t thread) const {
 }
 
 // A fragment's registers run over a pair of columns, then over two rows eight
-// apart, then over groups of eight columns, then over bands of 16 rows.
+// apart, then over sets of eight columns, then over sets of 16 rows.
 int64_t TileLayout::rowOf(int64_t reg) const {
   if (!columns)
     return reg;

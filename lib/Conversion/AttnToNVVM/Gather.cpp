@@ -24,9 +24,9 @@ struct OwnVectors {
       : warpRows(rows / warps), lanesPerRow(wantedLanes),
         passRows(kWarpThreads / lanesPerRow), vector(lane % lanesPerRow) {
     // The warps whose lanes name the same rows divide them.
-    int64_t bands = std::max<int64_t>(rows / kWarpThreads, 1);
-    namer = warp / bands * warpRows + lane / lanesPerRow;
-    row = warp % bands * kWarpThreads + namer;
+    int64_t rowSets = std::max<int64_t>(rows / kWarpThreads, 1);
+    namer = warp / rowSets * warpRows + lane / lanesPerRow;
+    row = warp % rowSets * kWarpThreads + namer;
     isBusy = passRows > warpRows ? lane / lanesPerRow < warpRows : Expr(true);
   }
 

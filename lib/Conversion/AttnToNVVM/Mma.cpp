@@ -231,26 +231,27 @@ void KernelLowering::lower(WgmmaOp op) {
 
   // ptxas refuses an instruction that outgrows the registers of the launch,
   // whatever the role's budget, so a wide product may take two.
-  constexpr int64_t kBandRows = 64, kOtherRegisters = 24;
+  constexpr int64_t kRowsInSet = 64, kOtherRegisters = 24;
   int64_t n = b.operand.extent();
   int64_t granule = b.operand.kMajor ? 8 : b.operand.layout.slabColumns();
   int64_t halves = n / 2 + kOtherRegisters > warps.launchRegisters() &&
                            n % (2 * granule) == 0
                        ? 2
                        : 1;
-  int64_t bands = op.getType().getTileType().getDimSize(0) / kBandRows;
-  ptx::WgmmaChain chain{bands * halves,        n / halves,
+  int64_t rowSets = op.getType().getTileType().getDimSize(0) / kRowsInSet;
+  ptx::WgmmaChain chain{rowSets * halves,      n / halves,
                         getElement(op.getA()), getElement(op.getB()),
                         !op.getTransposeA(),   op.getTransposeB()};
   int64_t depth = kMmaStepBytes / getBytes(chain.bElement);
   int64_t steps = b.operand.depth() / depth;
   for (int64_t step = 0; step < steps; ++step)
     for (int64_t block = 0; block < chain.blocks; ++block) {
-      int64_t band = block / halves;
+      int64_t rowSet = block / halves;
       chain.steps.push_back(
           {block,
-           a ? Values{a->at(band * kBandRows, step * depth)}
-             : Values(ArrayRef(registers).slice((band * steps + step) * 4, 4)),
+           a ? Values{a->at(rowSet * kRowsInSet, step * depth)}
+             : Values(
+                   ArrayRef(registers).slice((rowSet * steps + step) * 4, 4)),
            b.at(block % halves * chain.n, step * depth),
            step > 0 || op.getAccumulator()});
     }

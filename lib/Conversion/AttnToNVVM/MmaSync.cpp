@@ -83,9 +83,9 @@ void KernelLowering::lower(MmaSyncOp op) {
   int64_t steps = type.getRows() / kBlock, strips = type.getColumns() / 8;
   for (int64_t step = 0; step < steps; ++step)
     for (int64_t first = 0; first < std::ssize(sums); first += 4) {
-      int64_t band = first / 4 / strips, strip = first / 4 % strips;
+      int64_t rowSet = first / 4 / strips, strip = first / 4 % strips;
       Value product = emit<NVVM::MmaOp>(
-          result, ArrayRef(a).slice((band * steps + step) * 4, 4),
+          result, ArrayRef(a).slice((rowSet * steps + step) * 4, 4),
           ArrayRef(b).slice((strip / 2 * steps + step) * 4 + strip % 2 * 2, 2),
           ArrayRef(sums).slice(first, 4), ArrayRef<int64_t>{kBlock, 8, kBlock},
           /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,

@@ -43,28 +43,29 @@ void KernelLowering::widen(SmemConvertOp op) {
     return pack(widened);
   };
   int64_t warps = position.role.getWarps();
-  int64_t bands = from.getType().getRows() / 16;
+  int64_t rowSets = from.getType().getRows() / 16;
   int64_t strips = from.getType().getColumns() / 32;
-  int64_t stacked = std::gcd(bands, kInFlight);
-  while (stacked > 1 && bands / stacked * strips < warps)
+  int64_t stacked = std::gcd(rowSets, kInFlight);
+  while (stacked > 1 && rowSets / stacked * strips < warps)
     stacked /= 2;
-  loop(position.warp, bands / stacked * strips, warps, [&](const Expr &stack) {
-    Expr row = stack / strips * (stacked * 16) + lane % 16;
-    Expr column = stack % strips * 32 + lane / 16 * 16;
-    Expr source = locate(from, scalar(from), row, column);
-    auto items = llvm::map_to_vector(llvm::seq(stacked), [&](int64_t item) {
-      return unpack(emit<LLVM::LoadOp>(VectorType::get(4, word),
-                                       below(from, source, item * 16),
-                                       /*alignment=*/16));
-    });
-    const Expr halves[] = {locate(to, scalar(to), row, column),
-                           locate(to, scalar(to), row, column + 8)};
-    for (auto [item, words] : llvm::enumerate(items))
-      for (auto [half, destination] : llvm::enumerate(halves))
-        emit<LLVM::StoreOp>(widenWords(ArrayRef(words).slice(2 * half, 2)),
-                            below(to, destination, int64_t(item) * 16),
-                            /*alignment=*/16);
-  });
+  loop(
+      position.warp, rowSets / stacked * strips, warps, [&](const Expr &stack) {
+        Expr row = stack / strips * (stacked * 16) + lane % 16;
+        Expr column = stack % strips * 32 + lane / 16 * 16;
+        Expr source = locate(from, scalar(from), row, column);
+        auto items = llvm::map_to_vector(llvm::seq(stacked), [&](int64_t item) {
+          return unpack(emit<LLVM::LoadOp>(VectorType::get(4, word),
+                                           below(from, source, item * 16),
+                                           /*alignment=*/16));
+        });
+        const Expr halves[] = {locate(to, scalar(to), row, column),
+                               locate(to, scalar(to), row, column + 8)};
+        for (auto [item, words] : llvm::enumerate(items))
+          for (auto [half, destination] : llvm::enumerate(halves))
+            emit<LLVM::StoreOp>(widenWords(ArrayRef(words).slice(2 * half, 2)),
+                                below(to, destination, int64_t(item) * 16),
+                                /*alignment=*/16);
+      });
 }
 
 // An item is 16 rows of 32 bytes. ldmatrix transposes pairs of bytes, which
@@ -73,7 +74,7 @@ void KernelLowering::widen(SmemConvertOp op) {
 // eight rows of every block lie in different banks.
 void KernelLowering::transpose(SmemConvertOp op) {
   auto from = op.getSource(), to = op.getDestination();
-  int64_t bands = from.getType().getRows() / 16;
+  int64_t rowSets = from.getType().getRows() / 16;
   Expr line = lane % 8, flipped = (lane / 8 ^ line / 4) & 1;
   Expr sourceRow =
       op.getInterleaved() ? lane % 16 : line / 2 * 4 + flipped * 2 + line % 2;
@@ -85,27 +86,28 @@ void KernelLowering::transpose(SmemConvertOp op) {
     sources.push_back(
         locate(from, scalar(from), sourceRow, column + lane / 16 * 16));
 
-  loop(position.warp, bands, position.role.getWarps(), [&](const Expr &band) {
-    Expr destination =
-        locate(to, scalar(to), lane / 16 * 16 + line * 2 + flipped, band * 16);
-    for (size_t first = 0; first < sources.size(); first += kInFlight) {
-      auto items = llvm::map_to_vector(
-          ArrayRef(sources).drop_front(first).take_front(kInFlight),
-          [&](const Expr &source) {
-            return loadMatrices(below(from, source, band * 16), 4,
-                                /*transposed=*/true);
-          });
-      for (auto [item, blocks] : llvm::enumerate(items)) {
-        Values sorted;
-        for (int pair : {0, 2})
-          for (int parity : {0, 0x1111})
-            sorted.push_back(
-                permute(blocks[pair], blocks[pair + 1], bytes ^ parity));
-        storeMatrices(below(to, destination, int64_t(first + item) * 32),
-                      sorted);
-      }
-    }
-  });
+  loop(position.warp, rowSets, position.role.getWarps(),
+       [&](const Expr &rowSet) {
+         Expr destination = locate(
+             to, scalar(to), lane / 16 * 16 + line * 2 + flipped, rowSet * 16);
+         for (size_t first = 0; first < sources.size(); first += kInFlight) {
+           auto items = llvm::map_to_vector(
+               ArrayRef(sources).drop_front(first).take_front(kInFlight),
+               [&](const Expr &source) {
+                 return loadMatrices(below(from, source, rowSet * 16), 4,
+                                     /*transposed=*/true);
+               });
+           for (auto [item, blocks] : llvm::enumerate(items)) {
+             Values sorted;
+             for (int pair : {0, 2})
+               for (int parity : {0, 0x1111})
+                 sorted.push_back(
+                     permute(blocks[pair], blocks[pair + 1], bytes ^ parity));
+             storeMatrices(below(to, destination, int64_t(first + item) * 32),
+                           sorted);
+           }
+         }
+       });
 }
 
 void KernelLowering::lower(SmemConvertOp op) {

@@ -31,10 +31,10 @@ void KernelLowering::forEachTmemAccess(
   auto shape = getBytes(tile.getElementType()) == 4
                    ? Tcgen05LdStShape::SHAPE_16X256B
                    : Tcgen05LdStShape::SHAPE_16X128B;
-  for (int64_t band = 0; band < layout.rowsPerThread() / 2; ++band)
+  for (int64_t rowSet = 0; rowSet < layout.rowsPerThread() / 2; ++rowSet)
     for (Span span : splitIntoPowersOfTwo(cells, 2 * kMostWords))
-      access(at(16 * band, span.offset), shape,
-             {(band * cells + span.offset) / 2, span.size / 2});
+      access(at(16 * rowSet, span.offset), shape,
+             {(rowSet * cells + span.offset) / 2, span.size / 2});
 }
 
 void KernelLowering::lower(TmemLoadOp op) {

@@ -23,6 +23,7 @@ attn_library(AttnDialect
   TileLoop.cpp
   TileOps.cpp
   TmaOps.cpp
+  TmemOps.cpp
   Verifiers.cpp
   Wgmma.cpp
   LINK AttnLayout)

@@ -74,17 +74,17 @@ public:
 
   /// The first free offset after the last one that this gave.
   int64_t reserve(int64_t size, int64_t alignment) {
-    Span span{int64_t(llvm::alignTo(cursor, alignment)), size};
+    Span span{int64_t(llvm::alignTo(next, alignment)), size};
     while (Operation *owner = findOverlap(span))
       span.offset = llvm::alignTo(getEnd(plan.placement[owner]), alignment);
-    cursor = getEnd(span);
-    end = std::max(end, cursor);
+    next = getEnd(span);
+    end = std::max(end, next);
     return span.offset;
   }
 
   /// An offset beyond all others, so the same whoever chose those.
   int64_t reserveLast(int64_t size) {
-    cursor = end;
+    next = end;
     return reserve(size, size);
   }
 
@@ -173,7 +173,7 @@ private:
 
   StoragePlan &plan;
   StringRef unit;
-  int64_t cursor = 0;
+  int64_t next = 0;
   /// The declarations that overlay nothing.
   SmallVector<Operation *> owners;
 };

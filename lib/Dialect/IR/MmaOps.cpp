@@ -1,16 +1,13 @@
-//===- MmaOps.cpp - Verifiers of MMAs and of TMEM access ------------------===//
+//===- MmaOps.cpp - Verifiers of MMAs and their operands ------------------===//
 
 #include "Verifiers.h"
 #include "attn/Layout/Descriptors.h"
 #include "attn/Layout/Scales.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::attn;
-
-//===----------------------------------------------------------------------===//
-// MMA
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// An operand's sides as the product sees them.
@@ -232,48 +229,7 @@ LogicalResult WgmmaOp::verify() {
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// Tensor memory
-//===----------------------------------------------------------------------===//
-
-static LogicalResult verifyTmemAccess(Operation *op, TypedValue<TmemType> tmem,
-                                      RankedTensorType tile) {
-  TmemType type = tmem.getType();
-  if (failed(verifyOneStage(op, tmem)))
-    return failure();
-  if (type.getFolded())
-    return op->emitOpError(
-        "cannot reach a folded tile; view it as 128 rows of half the width");
-  if (type.getScales())
-    return op->emitOpError(
-        "cannot reach a tile of scales; attn.tmem.copy fills it");
-  TileLayout layout = getTileLayout(tile);
-  // A thread that has a row to itself can keep that row's value in one cell.
-  int64_t columns =
-      layout.lanesPerRow == 1 && !layout.columns ? 1 : layout.columns;
-  if (layout.rows != type.getRows() || columns != type.getColumns() ||
-      tile.getElementType() != type.getElementType())
-    return op->emitOpError("needs the shape and element type of ")
-           << type << ", but got " << tile;
-  bool isFragment = cast<LayoutAttr>(tile.getEncoding()).getDistribution() ==
-                    Distribution::Fragment;
-  if (isFragment != type.isHalfHeight())
-    return op->emitOpError("needs the layout ")
-           << (isFragment ? "rows or lane_fragment" : "fragment") << " for "
-           << type.getRows() << " rows of TMEM";
-  if (layout.lanesPerRow > 1 && tile.getElementTypeBitWidth() == 8)
-    return op->emitOpError("needs the layout rows for 8-bit elements");
-  return success();
-}
-
-LogicalResult TmemLoadOp::verify() {
-  return verifyTmemAccess(*this, getSource(), getType());
-}
-
-LogicalResult TmemStoreOp::verify() {
-  return verifyTmemAccess(*this, getDestination(), getValue().getType());
-}
-
+// The tensor cores read the source as they would an operand.
 LogicalResult TmemCopyOp::verify() {
   SmemType from = getSource().getType();
   TmemType to = getDestination().getType();
@@ -296,4 +252,55 @@ LogicalResult TmemCopyOp::verify() {
     return emitOpError("copies 64 or 128 rows into 128 of the same width, not ")
            << from << " into " << to;
   return verifyMmaOperand(*this, getSource(), /*transposed=*/false);
+}
+
+static Type getFragmentType(int64_t rows, int64_t columns, Type element) {
+  return RankedTensorType::get(
+      {rows, columns}, element,
+      LayoutAttr::get(element.getContext(), Distribution::Fragment));
+}
+
+int64_t LdMatrixOp::getDepth() {
+  return isA() ? cast<RankedTensorType>(getType()).getShape().back()
+               : cast<FragmentsType>(getType()).getRows();
+}
+
+LogicalResult LdMatrixOp::verify() {
+  SmemType source = getSource().getType();
+  Type element = source.getElementType();
+  if (failed(verifyOneStage(*this, getSource())))
+    return failure();
+  if (!isa<Float16Type, BFloat16Type>(element) || source.getColumns() % 8)
+    return emitOpError("needs rows of f16 or bf16 that are a multiple of 16 "
+                       "bytes, but got ")
+           << source;
+  int64_t extent = source.getRows(), whole = source.getColumns();
+  if (!isKMajor())
+    std::swap(extent, whole);
+  auto b = dyn_cast<FragmentsType>(getType());
+  if (b ? b.getColumns() != extent || b.getElementType() != element
+        : getType() != getFragmentType(extent, getDepth(), element))
+    return emitOpError("gives fragments of ")
+           << element << " with " << (b ? "N" : "M") << " = " << extent
+           << ", not " << getType();
+  int64_t first = getConstantIntValue(getK()).value_or(0);
+  if (getDepth() % 16 || first % 8 || first < 0 || first > whole - getDepth())
+    return emitOpError("needs a multiple of 16 of K, from a multiple of 8, "
+                       "within ")
+           << whole << ", but takes " << getDepth() << " from " << first;
+  return success();
+}
+
+LogicalResult MmaSyncOp::verify() {
+  FragmentsType b = getB().getType();
+  int64_t m = getType().getDimSize(0);
+  Type a = getFragmentType(m, b.getRows(), b.getElementType());
+  Type sum = getFragmentType(m, b.getColumns(), Float32Type::get(getContext()));
+  if (getA().getType() != a)
+    return emitOpError("needs A of type ")
+           << a << ", but got " << getA().getType();
+  if (getType() != sum)
+    return emitOpError("needs an accumulator of type ")
+           << sum << ", but got " << getType();
+  return success();
 }

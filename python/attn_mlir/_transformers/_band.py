@@ -25,6 +25,8 @@ _DOCUMENTS = masking_utils.packed_sequence_mask_function(None).__code__
 
 @dataclasses.dataclass
 class Band:
+    """Causality and a window, narrowed by padding and by the starts of documents."""
+
     queries: int
     keys: int
     # The key at the position of the first query. A 0-d tensor if it cannot be read.
