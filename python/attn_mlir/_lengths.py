@@ -10,7 +10,7 @@ from ._problem import Problem
 
 
 def check(problem: Problem, inputs: Mapping[str, Any]) -> None:
-    values = {
+    values: dict[str, NDArray[np.int64]] = {
         name: np.asarray(inputs[name]).astype(np.int64)
         for name in ("cu_seqlens_q", "cu_seqlens_k", "seqlens_k", "page_table")
         if name in problem.arrays
