@@ -11,6 +11,7 @@ from schedules.test_bias_tiles import test_a_bias_with_other_features  # noqa: F
 from schedules.test_block_lists import (  # noqa: F401
     MASKS,
     SIDE,
+    test_rough_lists_lose_no_score,
     test_rows_that_are_longer_than_a_list,
 )
 

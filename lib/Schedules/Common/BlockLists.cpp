@@ -7,6 +7,11 @@
 // not with the scores. For longer rows, an entry stands for several blocks,
 // which make a *superblock*.
 //
+// Looking at every block for every tile would take quadratic time. So for a
+// large problem, *rough* lists are made first, for many queries and keys at a
+// time and by bounds alone. A tile then looks only at the blocks that those
+// leave, and needs superblocks only if these are many.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Common/BlockLists.h"
@@ -17,38 +22,34 @@
 namespace mlir::attn::schedules {
 
 constexpr int64_t kLongestList = BlockList::kMostEntries;
-constexpr int64_t kWarps = 8;
+/// About how many queries share a rough list, and the keys of an entry in it.
+constexpr int64_t kRoughQueries = 512, kRoughKeys = 1024;
 
-namespace {
-enum Header : uint8_t { Steps, ClearBegin, ClearEnd, Shift, HeaderSize };
-enum State : uint8_t { Hidden, Masked, Clear };
-} // namespace
-
-static Expr countBits(const Expr &bits) {
+Expr BlockLists::countBits(const Expr &bits) {
   return toIndex(
       math::CtPopOp::create(builder(), bits.as(builder().getI32Type())));
 }
 
-static Expr hasBit(const Expr &bits, const Expr &number) {
+Expr BlockLists::hasBit(const Expr &bits, const Expr &number) {
   return (bits >> number & 1) != 0;
 }
 
-/// The base-2 logarithm of the blocks in a superblock.
-static Expr chooseShift(const Expr &blocks) {
+Expr BlockLists::chooseShift(const Expr &blocks) {
   Expr shift = 0;
   for (int64_t most = kLongestList; most < 1 << 25; most *= 2)
     shift = shift + select(blocks > most, 1, 0);
   return shift;
 }
 
-BlockLists::BlockLists(const Problem &problem, const Tiling &tiling)
-    : problem(problem), tiling(tiling),
+BlockLists::BlockLists(const Problem &problem, const Tiling &tiling,
+                       const Expr &isWanted, bool isRough)
+    : problem(problem), tiling(tiling), isWanted(isWanted), isRough(isRough),
       bySequence(!problem.isUniform() || reads(*problem.mask, MaskAxis::Batch)),
       headLists(reads(*problem.mask, MaskAxis::Head)
                     ? problem.kvHeads * tiling.headTiles
                     : 1),
       tokenTiles(countTokenTiles(problem, tiling)),
-      count(tokenTiles * headLists *
+      count(select(isWanted, tokenTiles * headLists, 0) *
             (bySequence && !problem.queryOffsets ? problem.batch : 1)) {
   Expr length =
       clamp(ceilDiv(problem.mostKeys(), tiling.keys), 1, kLongestList);
@@ -59,45 +60,93 @@ BlockLists::BlockLists(const Problem &problem, const Tiling &tiling)
 
 std::optional<BlockLists> BlockLists::launchFor(const Problem &problem,
                                                 const Tiling &tiling,
-                                                const Selection &selection) {
+                                                const Selection &selection,
+                                                bool manyTiles) {
   // A mask says nothing of the places in a key list.
   if (!problem.mask || problem.indices)
     return std::nullopt;
   BlockLists lists(problem, tiling);
-  launch({nameKernel("list_blocks"), problem.target}, {lists.count}, [&] {
-    on(Role("list", {.warps = kWarps}), [&] {
-      Tile tile = lists.tileOf(clusterId());
-      KeyRange range(problem, tiling, tile.sequence, tile.firstToken,
-                     tile.lastToken());
-      Expr blocks =
-          select(selection ? selection(tile.sequence) : true, range.blocks, 0);
-      Expr shift = chooseShift(blocks);
-      Expr superblocks = (blocks + (1 << shift) - 1) >> shift;
-      lists.classify(tile, range, tiling.keys << shift, superblocks);
-      sync();
-      when(threadId() < kWarpThreads,
-           [&] { lists.compact(range, shift, superblocks); });
-    });
-  });
+  // Under a window, each tile's blocks start at a key of its own.
+  if (!manyTiles || problem.left.exists()) {
+    lists.launchListing("list_blocks", selection, nullptr);
+    return lists;
+  }
+
+  constexpr int64_t kLongRow = 64, kManyBlocks = 1 << 16;
+  Expr blocks = problem.mostKeys() / tiling.keys;
+  if (problem.keyOffsets)
+    blocks = max(blocks / max(problem.batch, 1),
+                 min(problem.keysHint / tiling.keys, blocks));
+  Expr isLarge =
+      (blocks >= kLongestList) |
+      ((blocks >= kLongRow) & (lists.count > kManyBlocks / max(blocks, 1)));
+  Tiling together = tiling;
+  together.rows *= std::max<int64_t>(kRoughQueries / tiling.tokens(), 1);
+  BlockLists rough(problem, together, isLarge, /*isRough=*/true);
+  when(isLarge,
+       [&] { rough.launchListing("list_roughly", selection, nullptr); });
+  lists.launchListing("list_blocks", selection, &rough);
   return lists;
 }
 
+void BlockLists::launchListing(StringRef job, const Selection &selection,
+                               const BlockLists *rough) const {
+  launch({nameKernel(job), problem.target}, {count}, [&] {
+    on(Role("list", {.warps = kWarps}), [&] {
+      Tile tile = tileOf(clusterId());
+      KeyRange range(problem, tiling, tile.sequence, tile.firstToken,
+                     tile.lastToken());
+      if (selection)
+        range.blocks = select(selection(tile.sequence), range.blocks, 0);
+      Candidates candidates = findCandidates(tile, range, rough);
+      classify(tile, range, candidates);
+      sync();
+      when(threadId() < kWarpThreads, [&] { compact(candidates); });
+    });
+  });
+}
+
+BlockLists::Candidates
+BlockLists::findCandidates(const Tile &tile, const KeyRange &range,
+                           const BlockLists *rough) const {
+  Var blocks = range.blocks, row = 0, roughShift = 0;
+  if (rough)
+    when(rough->isWanted & (range.blocks > 0), [&] {
+      row = rough->listOf(tile);
+      roughShift = rough->read(row, Shift);
+      blocks = min(blocks, rough->read(row, Steps));
+    });
+  Expr areNarrowed = rough ? blocks < range.blocks : false;
+  Expr shift = chooseShift(blocks);
+  if (isRough)
+    shift = max(shift, llvm::Log2_64(kRoughKeys / tiling.keys));
+  Expr superblocks = (blocks + (1 << shift) - 1) >> shift;
+  auto firstKey = [=, this, row = Expr(row),
+                   roughShift = Expr(roughShift)](const Expr &number) {
+    Var key = range.begin + (number << shift) * tiling.keys;
+    when(areNarrowed, [&] {
+      BlockList list{rough->entries, row, {}, {}, roughShift};
+      key = list.firstKey(((superblocks - number) << shift) - 1, tiling.keys);
+    });
+    return Expr(key);
+  };
+  return {superblocks, shift, firstKey};
+}
+
 void BlockLists::classify(const Tile &tile, const KeyRange &range,
-                          const Expr &superblockKeys,
-                          const Expr &superblocks) const {
+                          const Candidates &candidates) const {
   const Sequence &sequence = tile.sequence;
   Expr lastToken = tile.lastToken(), lastHead = tile.lastHead();
   Range inBand =
       Band::of(problem, sequence).seenByAll(tile.firstToken, lastToken);
-  auto firstKey = [&](const Expr &superblock) {
-    return range.begin + superblock * superblockKeys;
-  };
-  auto scoresOf = [&](const Expr &superblock) -> MaskArguments {
-    Expr key = firstKey(superblock);
+  Expr superblocks = candidates.count;
+  Expr superblockKeys = tiling.keys << candidates.shift;
+  auto scoresFrom = [&](const Expr &key) -> MaskArguments {
+    Expr last = min(key + superblockKeys, range.end) - 1;
     return {{{sequence.batch, sequence.batch},
              {tile.firstHead, lastHead},
              {tile.firstToken, lastToken},
-             {key, min(key + superblockKeys, range.end) - 1}}};
+             {min(key, last), last}}};
   };
 
   // Neighbours tend to need the same effort, so they go to different warps.
@@ -108,23 +157,29 @@ void BlockLists::classify(const Tile &tile, const KeyRange &range,
     SmallVector<Expr> bits =
         reduceRange(0, lanes, {{Reduction::Add, 0}, {Reduction::Add, 0}},
                     [&](const Expr &lane) {
-                      auto [surely, possibly] = boundMask(
-                          *problem.mask, scoresOf(superblockOf(lane)));
+                      Expr key = candidates.firstKey(superblockOf(lane));
+                      auto [surely, possibly] =
+                          boundMask(*problem.mask, scoresFrom(key));
+                      // A rough list may reach beyond this tile's keys.
+                      surely = surely & (key < range.end);
+                      possibly = possibly & (key < range.end);
                       return SmallVector<Expr>{select(surely, 1 << lane, 0),
                                                select(possibly, 1 << lane, 0)};
                     });
     Var surely = hasBit(bits[0], ownLane), possibly = hasBit(bits[1], ownLane);
-    Expr open = bits[0] ^ bits[1];
+    Expr open =
+        isRough && !loadsAlongBlock(*problem.mask) ? 0 : bits[0] ^ bits[1];
     loop(0, select(open != 0, lanes, 0), [&](const Expr &lane) {
       when(hasBit(open, lane), [&] {
-        Interval exact =
-            classifyBlock(*problem.mask, scoresOf(superblockOf(lane)));
-        surely = select(lane == ownLane, exact.low, surely);
-        possibly = select(lane == ownLane, exact.high, possibly);
+        Interval closer = (isRough ? scanMask : classifyBlock)(
+            *problem.mask, scoresFrom(candidates.firstKey(superblockOf(lane))));
+        surely = select(lane == ownLane, closer.low, surely);
+        possibly = select(lane == ownLane, closer.high, possibly);
       });
     });
     when(ownLane < lanes, [&] {
-      Expr superblock = superblockOf(ownLane), key = firstKey(superblock);
+      Expr superblock = superblockOf(ownLane),
+           key = candidates.firstKey(superblock);
       Expr isClear =
           surely & (key >= inBand.begin) & (key + superblockKeys <= inBand.end);
       states.store(select(isClear, int64_t(Clear),
@@ -134,8 +189,8 @@ void BlockLists::classify(const Tile &tile, const KeyRange &range,
   });
 }
 
-void BlockLists::compact(const KeyRange &range, const Expr &shift,
-                         const Expr &superblocks) const {
+void BlockLists::compact(const Candidates &candidates) const {
+  const Expr &superblocks = candidates.count, &shift = candidates.shift;
   Expr list = clusterId(), ownLane = threadId();
   auto stateOf = [&](const Expr &superblock) {
     return states.load({list, superblock});
@@ -153,9 +208,9 @@ void BlockLists::compact(const KeyRange &range, const Expr &shift,
                           1 << lane, 0);
           });
       when(hasBit(bits, ownLane), [&] {
-        Expr lastBlock = ((superblockOf(ownLane) + 1) << shift) - 1;
+        Expr first = candidates.firstKey(superblockOf(ownLane));
         Expr earlier = countBits(bits & ((1 << ownLane) - 1));
-        entries.store(range.begin + lastBlock * tiling.keys,
+        entries.store(first + ((1 << shift) - 1) * tiling.keys,
                       {list, length + earlier});
       });
       length = length + countBits(bits);
@@ -164,7 +219,10 @@ void BlockLists::compact(const KeyRange &range, const Expr &shift,
   };
 
   Range clear;
-  if (problem.batchInvariant) {
+  if (isRough) {
+    append(Masked, Clear);
+    clear = {0, 0};
+  } else if (problem.batchInvariant) {
     // Blocks keep the order of their keys, and the first run of clear ones goes
     // without mask code.
     append(Masked, Clear);
@@ -211,20 +269,26 @@ Tile BlockLists::tileOf(const Expr &list) const {
   return {problem, tiling, sequence, headTile, own};
 }
 
-BlockList BlockLists::of(const Tile &tile) const {
+Expr BlockLists::listOf(const Tile &tile) const {
   Expr list =
       firstOf(tile.sequence) + tile.firstToken / tiling.tokens() * headLists;
   if (headLists > 1)
     list = list + tile.kvHead * tiling.headTiles +
            (tile.firstHead - tile.kvHead * problem.group) / tiling.pack;
-  auto read = [&](Header header) {
-    return max(toIndex(headers.load({list, int64_t(header)})), 0);
-  };
+  return list;
+}
+
+Expr BlockLists::read(const Expr &list, Header header) const {
+  return max(toIndex(headers.load({list, int64_t(header)})), 0);
+}
+
+BlockList BlockLists::of(const Tile &tile) const {
+  Expr list = listOf(tile);
   return {entries,
           list,
-          read(Steps),
-          {read(ClearBegin), read(ClearEnd)},
-          read(Shift)};
+          read(list, Steps),
+          {read(list, ClearBegin), read(list, ClearEnd)},
+          read(list, Shift)};
 }
 
 Expr BlockLists::mostSteps(const Sequence &sequence, const Expr &blocks) const {

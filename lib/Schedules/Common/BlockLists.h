@@ -12,10 +12,12 @@ namespace mlir::attn::schedules {
 /// list. Under batch invariance, the two kinds are mixed in the order of keys.
 class BlockLists {
 public:
-  /// On the host: launches the kernel that makes them, if they are of use.
+  /// On the host: launches the kernels that make them, if they are of use.
+  /// Where there may be `manyTiles`, rough lists first rule out far keys.
   static std::optional<BlockLists> launchFor(const Problem &problem,
                                              const Tiling &tiling,
-                                             const Selection &selection);
+                                             const Selection &selection,
+                                             bool manyTiles);
 
   // These are for the kernels that come after.
   BlockList of(const Tile &tile) const;
@@ -23,17 +25,42 @@ public:
   Expr mostSteps(const Sequence &sequence, const Expr &blocks) const;
 
 private:
-  BlockLists(const Problem &problem, const Tiling &tiling);
+  enum Header : uint8_t { Steps, ClearBegin, ClearEnd, Shift, HeaderSize };
+  enum State : uint8_t { Hidden, Masked, Clear };
+  /// Of the CTA that makes a list.
+  static constexpr int64_t kWarps = 8;
 
+  /// Superblocks of 2^shift blocks that a CTA looks at, in the order of keys.
+  struct Candidates {
+    Expr count, shift;
+    std::function<Expr(const Expr &number)> firstKey;
+  };
+
+  /// In a rough list, a masked superblock may also be hidden or clear.
+  BlockLists(const Problem &problem, const Tiling &tiling,
+             const Expr &isWanted = true, bool isRough = false);
+
+  static Expr countBits(const Expr &bits);
+  static Expr hasBit(const Expr &bits, const Expr &number);
+  /// The base-2 logarithm of the blocks in a superblock.
+  static Expr chooseShift(const Expr &blocks);
+
+  Expr listOf(const Tile &tile) const;
+  Expr read(const Expr &list, Header header) const;
   Expr firstOf(const Sequence &sequence) const;
   Tile tileOf(const Expr &list) const;
+  void launchListing(StringRef job, const Selection &selection,
+                     const BlockLists *rough) const;
+  Candidates findCandidates(const Tile &tile, const KeyRange &range,
+                            const BlockLists *rough) const;
   void classify(const Tile &tile, const KeyRange &range,
-                const Expr &superblockKeys, const Expr &superblocks) const;
-  void compact(const KeyRange &range, const Expr &shift,
-               const Expr &superblocks) const;
+                const Candidates &candidates) const;
+  void compact(const Candidates &candidates) const;
 
   const Problem &problem;
   const Tiling &tiling;
+  Expr isWanted;
+  bool isRough;
   /// Whether the entries of the batch have lists of their own.
   bool bySequence;
   /// How many lists there are for the same tokens.

@@ -23,6 +23,12 @@ KeyRange::KeyRange(const Problem &problem, const Tiling &tiling,
     blocks = select(lastToken < firstToken, 0, blocks);
 }
 
+Expr BlockList::firstKey(const Expr &position, int64_t keys) const {
+  Expr superblock = position >> shift;
+  return toIndex(entries.load({row, superblock})) -
+         (position - (superblock << shift)) * keys;
+}
+
 BlockSequence::BlockSequence(const Tile &tile)
     : keys(tile.tiling.keys),
       endsUnmasked(!tile.problem.left.exists() && !tile.problem.mask) {
@@ -57,10 +63,7 @@ BlockSequence::BlockSequence(const Tile &tile, const BlockList &list)
 KeyBlock BlockSequence::operator[](const Expr &step) const {
   if (!list)
     return {step, topKey - step * keys};
-  Expr position = skipped + min(step, steps - 1),
-       superblock = position >> list->shift;
-  Expr top = list->entries.load({list->row, superblock});
-  return {step, toIndex(top) - (position - (superblock << list->shift)) * keys};
+  return {step, list->firstKey(skipped + min(step, steps - 1), keys)};
 }
 
 Expr BlockSequence::countFrom(const Expr &key) const {

@@ -34,6 +34,9 @@ struct KeyRange : Range {
 struct BlockList {
   static constexpr int64_t kMostEntries = 1024;
 
+  /// Of the block of `keys` at this position.
+  Expr firstKey(const Expr &position, int64_t keys) const;
+
   /// Each is the first key of the last block in a superblock of 2^shift.
   Array entries;
   Expr row;

@@ -54,7 +54,8 @@ public:
   LongestFirst(const Problem &problem, const Tiling &tiling,
                Selection selection, int64_t waves, const Expr &leavesGaps)
       : problem(problem), tiling(tiling), selection(std::move(selection)),
-        lists(BlockLists::launchFor(problem, tiling, this->selection)),
+        lists(BlockLists::launchFor(problem, tiling, this->selection,
+                                    /*manyTiles=*/true)),
         tokenTiles(countTokenTiles(problem, tiling)) {
     Expr tiles = countTiles(problem, tiling), units = countUnits(problem);
     clusters = max(min(tiles, smCount() / tiling.cluster), 1);

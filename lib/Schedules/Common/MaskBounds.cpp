@@ -356,10 +356,9 @@ private:
 };
 } // namespace
 
-/// Whether some load's address depends on the query or the key.
-static bool loadsAlongBlock(Block &mask) {
+bool loadsAlongBlock(Region &mask) {
   DenseSet<Value> varying(llvm::from_range, mask.getArguments().take_back(2));
-  for (Operation &op : mask) {
+  for (Operation &op : mask.front()) {
     if (llvm::none_of(op.getOperands(),
                       [&](Value operand) { return varying.contains(operand); }))
       continue;
@@ -430,12 +429,16 @@ static Interval tryEveryScore(Region &mask, const MaskArguments &arguments) {
   return {least != 0, most != 0};
 }
 
-Interval classifyBlock(Region &region, const MaskArguments &arguments) {
+Interval scanMask(Region &region, const MaskArguments &arguments) {
+  if (!loadsAlongBlock(region))
+    return anyValueOf(builder().getI1Type());
   Block mask;
   prepare(region, mask);
-  Interval bounds = loadsAlongBlock(mask)
-                        ? MaskBounds(mask, arguments, /*scans=*/true).result
-                        : anyValueOf(builder().getI1Type());
+  return MaskBounds(mask, arguments, /*scans=*/true).result;
+}
+
+Interval classifyBlock(Region &region, const MaskArguments &arguments) {
+  Interval bounds = scanMask(region, arguments);
   Var surely = bounds.low, possibly = bounds.high;
   when(possibly & !surely, [&] {
     Interval exact = tryEveryScore(region, arguments);

@@ -24,6 +24,12 @@ bool reads(Region &mask, MaskAxis axis);
 /// Bounds the mask over a block of scores, in a few instructions of one thread.
 Interval boundMask(Region &mask, const MaskArguments &arguments);
 
+/// Whether some load's address depends on the query or the key.
+bool loadsAlongBlock(Region &mask);
+/// Bounds the mask by the least and greatest elements that such loads give. It
+/// takes a whole warp.
+Interval scanMask(Region &mask, const MaskArguments &arguments);
+
 /// Says exactly whether all and whether any of a block's scores are visible. It
 /// takes a whole warp.
 Interval classifyBlock(Region &mask, const MaskArguments &arguments);

@@ -44,7 +44,8 @@ struct StreamK::Share {
 StreamK::StreamK(const Problem &problem, const Tiling &tiling,
                  Selection selection, int64_t mostInTeam, bool mergesSegments)
     : problem(problem), tiling(tiling), selection(std::move(selection)),
-      lists(BlockLists::launchFor(problem, tiling, this->selection)),
+      lists(BlockLists::launchFor(problem, tiling, this->selection,
+                                  /*manyTiles=*/false)),
       headTiles(problem.kvHeads * tiling.headTiles),
       team(std::gcd(headTiles, mostInTeam)), mergesSegments(mergesSegments) {
   assert((!this->selection || !problem.isUniform()) &&

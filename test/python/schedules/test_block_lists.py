@@ -88,6 +88,44 @@ def test_rows_that_are_longer_than_a_list(invariant, where):
     assert not invariant or (prefilled == decoded).all()
 
 
+def first_and_recent(queries, keys):
+    owners = np.zeros(keys, np.int32)
+    owners[:4] = owners[-700:] = 1
+    args = inputs.dense(queries, keys, hq=1, d=16, causal=True, num_splits=1, aux=(owners,))
+    return args | dict(mask_mod=lambda b, h, i, j, owners: owners[j] == 1)
+
+
+def test_hidden_keys_make_no_superblocks():
+    def products(keys):
+        return count(shipped.Run(first_and_recent(3, keys), "sm_90a"), PRODUCTS)
+
+    assert products(2**18) == products(2**11)
+
+
+@pytest.mark.full
+def test_tiles_do_not_each_scan_the_hidden_keys():
+    def loads_for_hidden_keys(queries):
+        few, many = (shipped.Run(first_and_recent(queries, n), "sm_90a") for n in (2**11, 2**17))
+        return count(many, r"ld\.global") - count(few, r"ld\.global")
+
+    assert loads_for_hidden_keys(512) < 1.5 * loads_for_hidden_keys(128)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("invariant", [False, True])
+@pytest.mark.parametrize("shown", [1, 7], ids=["blocks", "superblocks"])
+def test_rough_lists_lose_no_score(shown, invariant, where):
+    """Each key of `marks` is seen by a few queries, so every rough list has others."""
+    queries, keys = [700, 0, 3], [160_000 - 77, 5, 140_000]
+    position = np.arange(max(keys))
+    is_marked = (position % 1024 == position // 1024 * 37 % 1024) & (position // 1024 % 8 < shown)
+    marks = np.where(is_marked, position // 1024 % 5, -1).astype(np.int32)
+    args = inputs.ragged(queries, keys, hq=1, d=16, causal=True, aux=(marks,))
+    args["mask_mod"] = lambda b, h, i, j, marks: (marks[j] >= i // 512) & (marks[j] <= i // 128)
+    hints = dict(max_seqlen_k=max(keys), num_splits=1, batch_invariant=invariant)
+    judge.check_result(args, attn_mlir.attention(**judge.place(args, where), **hints))
+
+
 @pytest.mark.full
 def test_wrong_offsets_under_a_mask_stay_inside_the_workspace(where, monkeypatch):
     monkeypatch.setattr(_lengths, "check", lambda problem, inputs: None)
