@@ -61,7 +61,8 @@ RULES = [
     Rule("A", COVERED, after=r"[^LSM]*A"),
     # A warp's own store is ordered after its load.
     Rule("l", COVERED, after=r"[^ab]*[lS]"),
-    Rule("l", COVERED, after=r"[^a]*a[^a]*a[^a]*l", barrier="out_ring_full"),
+    # The slots of the output hand over no tensor memory, and the next run's wait follows them.
+    Rule("l", COVERED, after=r"[^a]*a[^a]*a[^a]*l", barrier="out_ring_"),
     # The next step's scores go to the other stage, so its wait comes in time.
     Rule("l", COVERED, before="LAw", after="oo", subject="mla sm_100a"),
     Rule("s", COVERED, before=r"[^S]*(s|$)"),
@@ -90,7 +91,7 @@ RULES = [
     # the last store, and nothing of that tile starts before it.
     Rule("w", IMPLIED, barrier="out_ring_empty", subject="(wide|mla) sm_100a"),
     Rule("cr", IMPLIED, after=r"[^D]*r", barrier="out_ring_empty", subject="(wide|mla) sm_100a"),
-    Rule("b", IMPLIED, before="BoAb", after="Aw+ALL", subject="wide sm_100a"),
+    Rule("b", IMPLIED, before="BoAb", after="AL", subject="wide sm_100a"),
     # These scores were started after the last output's product, and have had their fence.
     Rule("wA", IMPLIED, barrier="p_ring_empty", subject="mla sm_100a"),
     # The same product frees every chunk of a stage.

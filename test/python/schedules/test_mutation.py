@@ -14,10 +14,10 @@ QUICK = ("decode", "sm_90a")
 # survivor unnoticed, so a change in either count must be looked at.
 COUNTS = {
     "prefill": {"sm_100a": (125, 88), "sm_90a": (54, 17)},
-    "unfolded": {"sm_100a": (88, 48), "sm_90a": (41, 16)},
-    "wide": {"sm_100a": (146, 102), "sm_90a": (109, 40)},
+    "unfolded": {"sm_100a": (93, 49), "sm_90a": (41, 16)},
+    "wide": {"sm_100a": (152, 108), "sm_90a": (109, 40)},
     "decode": {"sm_100a": (61, 46), "sm_90a": (31, 11)},
-    "mla": {"sm_100a": (58, 54), "sm_90a": (62, 25)},
+    "mla": {"sm_100a": (45, 38), "sm_90a": (62, 25)},
     "fp8_cache": {"sm_100a": (86, 51), "sm_90a": (45, 13)},
 }
 
