@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import attn_mlir
+from attn_mlir import _spills
 
 from .faults import FAULTS
 from .hopper import CASES
@@ -66,6 +67,8 @@ def damage(rng, tokens, words):
     ("seed", "count"), [(0, 600), pytest.param(1, 8000, marks=pytest.mark.full)]
 )
 def test_damaged_ptx(seed, count, monkeypatch, tmp_path):
+    # Asking ptxas for the spills would leave the clock little of each run's time.
+    monkeypatch.setattr(_spills, "for_clock", lambda ptx: ptx)
     rng = random.Random(seed)
     kernels, words = corpus()
     source, out = np.ones((2, 1 << 18), np.uint32)
