@@ -33,6 +33,35 @@ Value Decomposition::findDeltas(AttentionBackwardOp backward) {
       });
 }
 
+/// Takes the rounding of O out of delta, as the kernels' `RowBalance` does.
+Value Decomposition::balanceDeltas(AttentionBackwardOp backward, Value deltas,
+                                   Value weights, Value gradWeights) {
+  Value totals = fill(temporary({}, real), 0.0);
+  if (op.getSinks())
+    totals = generic(3, {likeLse(op.getLse())}, perRow(totals), [&](Point at) {
+      return exponential(sink(at) - at.elements[0]);
+    });
+  totals = generic(4, {perScore(weights)}, perRow(totals), [](Point at) {
+    return Expr(at.elements[1]) + at.elements[0];
+  });
+  Value sums = generic(4, {perScore(weights), perScore(gradWeights)},
+                       perRow(fill(temporary({}, real), 0.0)), [](Point at) {
+                         Expr weight = at.elements[0], sum = at.elements[2];
+                         return select(weight == 0.0, sum,
+                                       sum + weight * at.elements[1]);
+                       });
+  if (Value gradLse = backward.getGradLse())
+    sums = generic(3, {likeLse(gradLse)}, perRow(sums), [](Point at) {
+      return Expr(at.elements[1]) - at.elements[0];
+    });
+  return generic(3, {perRow(sums), perRow(totals), likeLse(op.getLse())},
+                 perRow(deltas), [](Point at) {
+                   Expr total = at.elements[1];
+                   return select(isWholeRow(total, at.elements[2]),
+                                 at.elements[0] / total, at.elements[3]);
+                 });
+}
+
 /// The derivative of a score by its product.
 Expr Decomposition::slope(const Expr &product, const Row &row,
                           const Expr &key) {
@@ -203,14 +232,20 @@ SmallVector<Value> Decomposition::emitBackward(AttentionBackwardOp backward) {
     Row row = locate(at);
     return dropoutFactor(row, keyAt(at, row));
   };
+  Value gradWeights = multiplyKeys(gradOutput, op.getValue());
+  if (op.getDropoutP())
+    gradWeights = generic(4, {}, perScore(gradWeights), [&](Point at) {
+      return at.elements[0] * dropoutFactorAt(at);
+    });
   Value deltas = findDeltas(backward);
+  if (!backward.getGradCaptured().empty())
+    deltas = balanceDeltas(backward, deltas, weights, gradWeights);
   Value gradScores =
-      generic(4, {perScore(weights), perRow(deltas)},
-              perScore(multiplyKeys(gradOutput, op.getValue())), [&](Point at) {
+      generic(4, {perScore(weights), perRow(deltas)}, perScore(gradWeights),
+              [](Point at) {
                 Expr weight = at.elements[0];
-                Expr gradWeight = at.elements[2] * dropoutFactorAt(at);
                 return select(weight == 0.0, 0.0,
-                              weight * (gradWeight - at.elements[1]));
+                              weight * (Expr(at.elements[2]) - at.elements[1]));
               });
   Value gradProducts =
       generic(4, {perScore(gradScores), perScore(products)},

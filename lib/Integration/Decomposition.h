@@ -94,6 +94,8 @@ private:
   // In DecomposeBackward.cpp.
   SmallVector<Value> emitBackward(AttentionBackwardOp backward);
   Value findDeltas(AttentionBackwardOp backward);
+  Value balanceDeltas(AttentionBackwardOp backward, Value deltas, Value weights,
+                      Value gradWeights);
   Expr slope(const Expr &product, const Row &row, const Expr &key);
   Value sumOverQueries(Value weights, Value queries, Value gradient);
   void forEachNonzero(Value scores,

@@ -12,6 +12,7 @@ attn_library(AttnSchedules
   Backward/Panels.cpp
   Backward/Relay.cpp
   Backward/RelaySweep.cpp
+  Backward/RowBalance.cpp
   Backward/ScoreGradient.cpp
   Backward/Sinks.cpp
   Backward/Sm100.cpp

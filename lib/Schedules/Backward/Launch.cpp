@@ -15,6 +15,8 @@
 
 namespace mlir::attn::schedules {
 
+constexpr int64_t kLeastStatisticsBlock = 128;
+
 /// Cuts the gradients into tasks of at most `most` columns. Each task computes
 /// the scores again.
 static SmallVector<Task> cutColumns(const Problem &problem, int64_t most) {
@@ -45,6 +47,29 @@ static std::string nameOf(const Task &task) {
   return first ? name + "_from_" + std::to_string(first) : name;
 }
 
+static SweepSchedule scheduleSweep(const Problem &problem, const Task &task,
+                                   const Overrides &overrides) {
+  return (problem.target == Target::SM90
+              ? scheduleSm90Sweep
+              : scheduleSm100Sweep)(problem, task, overrides);
+}
+
+/// Corrects delta in `statistics`. The sweep reads a copy, since the padding of
+/// a tile reads rows that other threads write.
+static void launchBalance(StringRef name, const Problem &problem,
+                          Gradients gradients, const Statistics &statistics,
+                          const Overrides &overrides) {
+  constexpr int64_t kFewestColumns = 64;
+  Statistics rounded(problem, kLeastStatisticsBlock);
+  rounded.compute(name + "_rounded_statistics", gradients.output, gradients.lse,
+                  {});
+  gradients.balanced = &statistics;
+  Task task{/*ownsKeys=*/false, {0, kFewestColumns}, {}, /*balances=*/true};
+  (problem.indices ? launchOverHeads : launchSweeps)(
+      name + "_balance", problem, scheduleSweep(problem, task, overrides),
+      gradients, rounded);
+}
+
 void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
                     const ScheduleOptions &options) {
   auto matrix = [&](Value value) {
@@ -54,7 +79,7 @@ void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
   Gradients gradients{
       makeAddressable(matrix(op.getGradOutput()), problem, name + "_repack_do"),
       matrix(op.getGradQuery()), matrix(op.getGradKey()),
-      matrix(op.getGradValue())};
+      matrix(op.getGradValue()), Array{op.getGradLse()}};
   CapturedGradients captured(op, problem, name);
   if (!captured.empty())
     gradients.captured = &captured;
@@ -72,19 +97,20 @@ void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
     for (const Task &task :
          cutColumns(problem, (isSm90 ? getSm90TaskColumns
                                      : getSm100TaskColumns)(problem))) {
-      schedules.push_back((isSm90 ? scheduleSm90Sweep : scheduleSm100Sweep)(
-          problem, task, options.prefill));
+      schedules.push_back(scheduleSweep(problem, task, options.prefill));
       if (task.ownsKeys)
         statisticsBlock = std::lcm(statisticsBlock, schedules.back().block);
     }
 
   Expr hasQueries = (problem.batch > 0) & (problem.query.size(-3) > 0);
   Expr hasKeys = (problem.batch > 0) & (problem.key.size(-3) > 0);
-  Statistics statistics(problem, std::max<int64_t>(statisticsBlock, 128));
+  Statistics statistics(problem,
+                        std::max(statisticsBlock, kLeastStatisticsBlock));
   when(hasQueries, [&] {
-    statistics.compute(name + "_statistics", gradients.output,
-                       Array{op.getGradLse()},
+    statistics.compute(name + "_statistics", gradients.output, gradients.lse,
                        recomputes ? Array() : gradients.query);
+    if (gradients.captured)
+      launchBalance(name, problem, gradients, statistics, options.prefill);
   });
   if (relays)
     when(hasKeys, [&] {

@@ -190,10 +190,9 @@ private:
 
 } // namespace
 
-static void launchOverHeads(const Twine &name, const Problem &problem,
-                            const SweepSchedule &schedule,
-                            const Gradients &gradients,
-                            const Statistics &statistics) {
+void launchOverHeads(const Twine &name, const Problem &problem,
+                     const SweepSchedule &schedule, const Gradients &gradients,
+                     const Statistics &statistics) {
   Tiling tiling(problem, /*cluster=*/1, schedule.rows, schedule.block,
                 /*heads=*/schedule.rows);
   std::unique_ptr<Scheduler> scheduler =

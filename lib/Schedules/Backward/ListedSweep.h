@@ -22,6 +22,11 @@ void launchListedSweeps(const Twine &name, const Problem &problem,
                         const Gradients &gradients,
                         const Statistics &statistics, const KeySums &sums);
 
+/// The same for a task that owns queries, which needs no `sums`.
+void launchOverHeads(const Twine &name, const Problem &problem,
+                     const SweepSchedule &schedule, const Gradients &gradients,
+                     const Statistics &statistics);
+
 } // namespace mlir::attn::schedules
 
 #endif // ATTN_SCHEDULES_BACKWARD_LISTEDSWEEP_H

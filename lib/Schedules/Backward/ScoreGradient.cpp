@@ -20,6 +20,13 @@ ScoreGradient::ScoreGradient(const Sweep &sweep, const Operands *operands,
     return;
   shift = sweep.loadStatistic(Statistic::Shift, rows);
   delta = sweep.loadStatistic(Statistic::Delta, rows);
+  if (task.balances)
+    balance = std::make_shared<RowBalance>(sweep, rows);
+}
+
+void ScoreGradient::finish() const {
+  if (balance)
+    balance->finish(shift, delta);
 }
 
 Expr ScoreGradient::statistic(Statistic which, const Slot &slot,
@@ -52,10 +59,12 @@ Expr ScoreGradient::regionSlope(const Weights &weights) const {
   });
 }
 
-/// SM100's products outrun its exponentials, so some are polynomials.
+/// SM100's products outrun its exponentials, so some are polynomials. A
+/// score region keeps that unit busy, and a `RowBalance` holds only if every
+/// sweep finds the same weights.
 static Expr exponentiate(const Problem &problem, const Expr &bits) {
   constexpr int64_t kPeriod = 32, kByPolynomial = 8;
-  if (problem.target != Target::SM100 || width(bits) % kPeriod)
+  if (problem.target != Target::SM100 || problem.score || width(bits) % kPeriod)
     return exp2(bits);
   SmallVector<Expr> runs;
   for (int64_t first = 0; first < width(bits); first += kPeriod) {
@@ -158,11 +167,14 @@ Expr ScoreGradient::differentiate(const Weights &weights,
   // The first task of each side sees every score, and the queries' runs first.
   if (sweep.gradients.captured && task.score.first == 0) {
     using Phase = CapturedGradients::Phase;
-    sweep.gradients.captured->visit(task.ownsKeys ? Phase::Add : Phase::Measure,
-                                    sweep.tile.sequence, weights.inputs,
-                                    weights.at,
-                                    select(isRepeated | (weights.plain == 0.0),
-                                           0.0, weights.plain * centred));
+    Expr gradScores = select(isRepeated | (weights.plain == 0.0), 0.0,
+                             weights.plain * centred);
+    if (balance)
+      balance->add(weights.plain, gradScores);
+    else
+      sweep.gradients.captured->visit(
+          task.ownsKeys ? Phase::Add : Phase::Measure, sweep.tile.sequence,
+          weights.inputs, weights.at, gradScores);
   }
   return weights.sloped * centred;
 }

@@ -4,6 +4,7 @@
 #define ATTN_SCHEDULES_BACKWARD_SCOREGRADIENT_H
 
 #include "Backward/Operands.h"
+#include "Backward/RowBalance.h"
 #include "attn/Staged/Dropout.h"
 
 namespace mlir::attn::schedules {
@@ -45,6 +46,9 @@ public:
   Expr differentiate(const Weights &weights, const Expr &gradWeights,
                      const Slot &slot) const;
 
+  /// After the last step of a task that may be one that `balances`.
+  void finish() const;
+
   /// Whether other threads have the same scores, and add for captured arrays.
   Expr isRepeated = false;
 
@@ -61,6 +65,8 @@ private:
   /// Only owned queries keep theirs in registers.
   Expr shift, delta;
   std::optional<Dropout> dropout;
+  /// Copies add to the same one.
+  std::shared_ptr<RowBalance> balance;
 };
 
 } // namespace mlir::attn::schedules

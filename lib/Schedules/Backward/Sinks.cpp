@@ -9,8 +9,6 @@
 
 #include "Backward/Sinks.h"
 
-#include <numbers>
-
 namespace mlir::attn::schedules {
 
 /// A thread takes every so many sequences, and every so many of their tokens.
@@ -18,8 +16,6 @@ constexpr int64_t kSequenceStride = 4, kTokenStride = 256;
 
 static Expr sumOwnQueries(const Problem &problem, const Statistics &statistics,
                           const Expr &head) {
-  Expr sink = problem.sinks.load({head}) * statistics.lseScale();
-  double toBits = std::numbers::log2e / statistics.lseScale();
   Var sum = 0.0;
   loop(clusterId(Axis::Y), problem.batch, kSequenceStride,
        [&](const Expr &batch) {
@@ -29,7 +25,8 @@ static Expr sumOwnQueries(const Problem &problem, const Statistics &statistics,
                 auto load = [&](Statistic which) {
                   return statistics.load(which, sequence, head, token);
                 };
-                Expr weight = exp2((sink + load(Statistic::Shift)) * toBits);
+                Expr weight =
+                    statistics.weighSink(head, load(Statistic::Shift));
                 sum = sum - weight * load(Statistic::Delta);
               });
        });

@@ -39,6 +39,9 @@ Config::Config(const Problem &problem, const Task &task)
   int64_t products = task.score ? 2 : 1;
   // Code for each score needs registers, and a window is often short.
   int64_t most = hasScoreCode(problem) || problem.left.exists() ? 64 : 128;
+  // One worker must see a whole row to balance it.
+  if (task.balances)
+    most = 32;
   SmallVector<int64_t> blocks;
   for (int64_t size : {128, 96, 64, 32, 16})
     if (size <= most && size * products <= spare)
@@ -48,7 +51,8 @@ Config::Config(const Problem &problem, const Task &task)
   inPlace = block * products + block / 2 * factors > spare;
   // Unless they wait for the tensor cores, more workers hide more latency.
   bool takesFour = block == 128 && rows == 128 && !inPlace;
-  workers = choose<int64_t>({{takesFour, 4}, {block > 16, 2}}, 1);
+  workers =
+      choose<int64_t>({{takesFour, 4}, {block > 16 && !task.balances, 2}}, 1);
   workerColumns = block / workers;
 }
 
@@ -250,6 +254,7 @@ private:
         if (task.value && publishesLate)
           publish(chains.front(), weights.applied);
       });
+      gradient.finish();
       sumsReady.wait();
     });
     for (const Chain &chain : chains)

@@ -119,6 +119,7 @@ private:
         add(gradient, step, own, scoreSums, valueSums);
       });
       own.release();
+      gradient.finish();
     });
     auto write = [&](Matrix matrix, const Expr &sums) {
       if (Columns columns = task.of(matrix))

@@ -37,6 +37,19 @@ Expr Statistics::load(Statistic which, const Sequence &sequence,
   return array.load(indices(which, sequence, head, token));
 }
 
+Expr Statistics::weighSink(const Expr &head, const Expr &shift) const {
+  return exp2((problem.sinks.load({head}) * lseScale() + shift) *
+              (std::numbers::log2e / lseScale()));
+}
+
+void Statistics::storeDelta(const Rows &rows, const Expr &delta,
+                            const Expr &condition) const {
+  scatter(
+      delta, array,
+      indices(Statistic::Delta, rows.tile.sequence, rows.head(), rows.token()),
+      condition);
+}
+
 Box Statistics::box(const Sequence &sequence, const Expr &head,
                     const Expr &firstToken, int64_t count) const {
   // Rounding shows the compiler that the box is aligned.

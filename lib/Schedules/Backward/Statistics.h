@@ -31,6 +31,10 @@ public:
   /// Takes and gives scalars.
   Expr load(Statistic which, const Sequence &sequence, const Expr &head,
             const Expr &token) const;
+  /// The weight of a head's sink in a row with this `Statistic::Shift`.
+  Expr weighSink(const Expr &head, const Expr &shift) const;
+  void storeDelta(const Rows &rows, const Expr &delta,
+                  const Expr &condition) const;
   /// A row for each statistic. `count` divides both `firstToken` and the block.
   Box box(const Sequence &sequence, const Expr &head, const Expr &firstToken,
           int64_t count) const;

@@ -33,8 +33,12 @@ class CapturedGradients;
 /// dimension from the end.
 struct Gradients {
   Array output, query, key, value;
+  /// It may be null.
+  Array lse;
   /// Null if no array of the score region needs one.
   const CapturedGradients *captured = nullptr;
+  /// Where a task that `balances` writes.
+  const Statistics *balanced = nullptr;
 };
 
 /// Some columns of a gradient.
@@ -53,6 +57,8 @@ struct Task {
   bool ownsKeys;
   /// Of dQ or dK, and of dV.
   Columns score, value;
+  /// Whether it is run for its `RowBalance`, and its dQ is written again later.
+  bool balances = false;
 };
 
 /// A block of the streamed side.

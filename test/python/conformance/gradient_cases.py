@@ -53,3 +53,24 @@ CASES = {
     ),
     "listed-ragged": lambda: listed(ragged([3, 0, 4], [20, 7, 9], hq=2, hkv=1, causal=True), 12),
 }
+
+
+def add_position(s, b, h, i, j, slopes):
+    return s + slopes[h] * (j + 2000)
+
+
+def far_alibi(args, **options):
+    slopes = np.exp2(-1 - np.arange(args["q"].shape[-2], dtype=np.float32))
+    return args | options | dict(aux=(slopes,), score_mod=add_position)
+
+
+#: The slopes' gradient takes any excess in a row's dS times a large position. A gradient of the
+#: log-sum-exp would be as large, and hide it.
+FAR_ALIBI = {
+    "gqa": lambda: far_alibi(dense(70, 150, hq=6, hkv=1, d=64, causal=True)),
+    "dropout": lambda: far_alibi(small(window=(20, 3)), dropout_p=0.3, dropout_seed=2),
+    "ragged": lambda: far_alibi(ragged([30, 0, 9], [13, 5, 80], d=256, causal=True)),
+    "sinks": lambda: far_alibi(dense(20, 40, hq=2), sinks=np.float32([1016, 508])),
+    "wide": lambda: far_alibi(dense(8, 40, hq=1, d=512)),
+    "listed": lambda: far_alibi(listed(dense(5, 30, hq=4, hkv=2, d=64), 12)),
+}

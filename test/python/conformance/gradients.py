@@ -112,16 +112,15 @@ def dropout_factors(attention, args):
     return kept.transpose(1, 2).double() / (1 - p)
 
 
-def fault(attention, case, device):
+def fault(attention, case, device, uses_lse=True):
     """What is wrong with the gradients, or None."""
     host, args = ({n: to_torch(a, where) for n, a in case.items()} for where in ("cpu", device))
     plain = {n: a for n, a in case.items() if not n.startswith("dropout")}
     out, lse = reference.attention(
         **plain | ({} if case["v"] is not None else {"v": case["k"][..., :512]}), return_lse=True
     )
-    upstream = to_torch(
-        (normal(*out.shape, dtype=case["q"].dtype), normal(*lse.shape, dtype=np.float32)), "cpu"
-    )
+    grad_out = normal(*out.shape, dtype=case["q"].dtype)
+    upstream = to_torch((grad_out, normal(*lse.shape, dtype=np.float32) * uses_lse), "cpu")
     keep = dropout_factors(attention, args) if "dropout_p" in case else None
 
     def checked_definition(**given):
@@ -149,9 +148,9 @@ def fault(attention, case, device):
     return None
 
 
-def check(args, where):
+def check(args, where, uses_lse=True):
     """`where` is a target to emulate, or "cuda"."""
     target, device = (None, "cuda") if where == "cuda" else (where, "cpu")
     attention = functools.partial(attn_mlir.attention, return_lse=True, target=target)
-    problem = fault(attention, args, device)
+    problem = fault(attention, args, device, uses_lse)
     assert problem is None, problem

@@ -99,3 +99,5 @@ def test_decomposed_gradients(lower_with):
     lower_with("attn-decompose")
     for build in gradient_cases.CASES.values():
         gradients.check(build(), "sm_90a")
+    for build in gradient_cases.FAR_ALIBI.values():
+        gradients.check(build(), "sm_90a", uses_lse=False)
