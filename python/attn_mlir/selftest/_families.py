@@ -161,7 +161,8 @@ class Problem:
     def reference(self, b: int, out: Array, grad_out: Array | None) -> dict[str, Array]:
         """The output of one sequence and, given `grad_out`, its gradients.
 
-        As for the kernels, the rounded `out` is an input of the backward pass.
+        As for the kernels, the rounded `out` is an input of the backward pass, unless a bias gets a
+        gradient: they then take that rounding out.
         """
         f = self.family
         # The heads of a group are a dimension of their own: [kv_heads, group, length, size].
@@ -177,7 +178,7 @@ class Problem:
         found = {"out": weights @ v}
         for grad in upstream:
             slope = self.scale * (1 - (scores / f.softcap) ** 2 if f.softcap else 1)
-            mean = (grad * rounded).sum(3, keepdims=True)
+            mean = (grad * (found["out"] if f.biased else rounded)).sum(3, keepdims=True)
             grad_scores = weights * (grad @ v.swapaxes(2, 3) - mean) * slope
             found["dq"] = grad_scores @ k
             found["dk"] = (grad_scores.swapaxes(2, 3) @ q).sum(1, keepdims=True)
