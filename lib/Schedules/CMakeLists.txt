@@ -9,14 +9,18 @@ attn_library(AttnSchedules
   Backward/ListedSweep.cpp
   Backward/Margins.cpp
   Backward/Operands.cpp
+  Backward/PanelSweep.cpp
   Backward/Panels.cpp
   Backward/Relay.cpp
+  Backward/RelayLists.cpp
+  Backward/RelayOrder.cpp
   Backward/RelaySweep.cpp
   Backward/RowBalance.cpp
   Backward/ScoreGradient.cpp
   Backward/Sinks.cpp
   Backward/Sm100.cpp
   Backward/Sm90.cpp
+  Backward/Sm90Chains.cpp
   Backward/Sm90Panels.cpp
   Backward/Sm90Relay.cpp
   Backward/Statistics.cpp

@@ -29,10 +29,10 @@ static Problem transpose(Problem problem, Region &mask) {
   return problem;
 }
 
-KeyTiling::KeyTiling(const Problem &original, int64_t rows, int64_t block)
+KeyTiling::KeyTiling(const Problem &original, int64_t rows, int64_t block,
+                     int64_t cluster)
     : original(original), transposed(transpose(original, mask)),
-      tiling(original, /*cluster=*/1, rows * original.group, block,
-             original.group) {
+      tiling(original, cluster, rows * original.group, block, original.group) {
   tiling.keyAlignment = block;
 }
 

@@ -10,7 +10,8 @@ namespace mlir::attn::schedules {
 /// The problem with keys and queries exchanged, so that the components which
 /// deal out tiles and find their blocks do that for keys.
 struct KeyTiling {
-  KeyTiling(const Problem &original, int64_t rows, int64_t block);
+  KeyTiling(const Problem &original, int64_t rows, int64_t block,
+            int64_t cluster = 1);
 
   /// The same tile of the original problem, and its blocks.
   std::pair<Tile, BlockSequence> restore(const Tile &exchanged,

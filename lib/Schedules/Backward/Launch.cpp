@@ -38,6 +38,27 @@ static SmallVector<Task> cutColumns(const Problem &problem, int64_t most) {
   return tasks;
 }
 
+static SweepSchedule scheduleSweep(const Problem &problem, const Task &task,
+                                   const Overrides &overrides) {
+  return (problem.target == Target::SM90
+              ? scheduleSm90Sweep
+              : scheduleSm100Sweep)(problem, task, overrides);
+}
+
+static SmallVector<SweepSchedule> scheduleSweeps(const Problem &problem,
+                                                 const Overrides &overrides) {
+  bool isSm90 = problem.target == Target::SM90;
+  SmallVector<Task> tasks = cutColumns(
+      problem, (isSm90 ? getSm90TaskColumns : getSm100TaskColumns)(problem));
+  // Chains do the work of two tasks, for dK and for dV.
+  if (suitsChains(problem) && tasks.size() > 2)
+    return {scheduleSm90Sweep(problem, tasks.front(), overrides),
+            scheduleSm90Chains(problem, /*storesScores=*/false, overrides)};
+  return llvm::map_to_vector(tasks, [&](const Task &task) {
+    return scheduleSweep(problem, task, overrides);
+  });
+}
+
 static std::string nameOf(const Task &task) {
   std::string name = !task.ownsKeys ? "_dq"
                      : !task.value  ? "_dk"
@@ -45,13 +66,6 @@ static std::string nameOf(const Task &task) {
                                     : "_dkv";
   int64_t first = task.score.first + task.value.first;
   return first ? name + "_from_" + std::to_string(first) : name;
-}
-
-static SweepSchedule scheduleSweep(const Problem &problem, const Task &task,
-                                   const Overrides &overrides) {
-  return (problem.target == Target::SM90
-              ? scheduleSm90Sweep
-              : scheduleSm100Sweep)(problem, task, overrides);
 }
 
 /// Corrects delta in `statistics`. The sweep reads a copy, since the padding of
@@ -84,23 +98,20 @@ void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
   if (!captured.empty())
     gradients.captured = &captured;
 
-  bool isSm90 = problem.target == Target::SM90;
   // Captured arrays take one sweep to measure, and another to add.
   bool relays = suitsRelay(problem) && captured.empty();
-  int64_t scratchBytes =
-      suitsPanels(problem) ? options.prefill.scratch.valueOr(1024) << 20 : 0;
+  int64_t scratchBytes = !relays && suitsPanels(problem)
+                             ? options.prefill.scratch.valueOr(1024) << 20
+                             : 0;
   bool recomputes = !relays && !scratchBytes;
 
   SmallVector<SweepSchedule> schedules;
-  int64_t statisticsBlock = 64;
   if (recomputes)
-    for (const Task &task :
-         cutColumns(problem, (isSm90 ? getSm90TaskColumns
-                                     : getSm100TaskColumns)(problem))) {
-      schedules.push_back(scheduleSweep(problem, task, options.prefill));
-      if (task.ownsKeys)
-        statisticsBlock = std::lcm(statisticsBlock, schedules.back().block);
-    }
+    schedules = scheduleSweeps(problem, options.prefill);
+  int64_t statisticsBlock = 64;
+  for (const SweepSchedule &schedule : schedules)
+    if (schedule.task.ownsKeys)
+      statisticsBlock = std::lcm(statisticsBlock, schedule.block);
 
   Expr hasQueries = (problem.batch > 0) & (problem.query.size(-3) > 0);
   Expr hasKeys = (problem.batch > 0) & (problem.key.size(-3) > 0);
@@ -121,7 +132,7 @@ void launchBackward(StringRef name, AttentionBackwardOp op, Problem &problem,
     when(hasKeys, [&] {
       Panels panels(problem, gradients, scratchBytes);
       loop(0, panels.count(), [&](const Expr &number) {
-        launchSm90Panel(name, panels, number, statistics);
+        launchSm90Panel(name, panels, number, statistics, options.prefill);
       });
       panels.finish(name);
     });

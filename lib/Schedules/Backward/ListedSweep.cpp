@@ -198,7 +198,7 @@ void launchOverHeads(const Twine &name, const Problem &problem,
   std::unique_ptr<Scheduler> scheduler =
       scheduleLongestFirst(problem, tiling, {}, /*sectionWaves=*/0);
   launch({name.str(), problem.target}, {scheduler->clusters}, [&] {
-    schedule.emit([&](function_ref<void(const Sweep &)> run) {
+    schedule.emit([&](Role, SweepSchedule::Run run) {
       scheduler->forEachTile([&](const WorkItem &work) {
         run(HeadSweep(work.tile, work.blocks, gradients, statistics));
       });
@@ -221,7 +221,7 @@ static void launchOverPlaces(const Twine &name, const Problem &problem,
   std::unique_ptr<Scheduler> scheduler =
       scheduleLongestFirst(problem, byPlaces, {}, /*sectionWaves=*/0);
   launch({name.str(), problem.target}, {scheduler->clusters}, [&] {
-    schedule.emit([&](function_ref<void(const Sweep &)> run) {
+    schedule.emit([&](Role, SweepSchedule::Run run) {
       scheduler->forEachTile([&](const WorkItem &work) {
         Sequence sequence = work.tile.sequence;
         sequence.keys = problem.group;

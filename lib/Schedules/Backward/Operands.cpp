@@ -64,12 +64,15 @@ Operands::Operands(const Problem &problem, const OperandConfig &config)
                       tile(config.rows, Matrix::Value), config.ownStages);
   StringRef scoreName = task.ownsKeys ? "q" : "k";
   StringRef valueName = task.ownsKeys ? "do" : "v";
-  score = {scoreName,
-           tile(config.block, Matrix::Score),
-           {.stages = config.scoreStages}};
-  value = {valueName,
-           tile(config.block, Matrix::Value),
-           {.stages = config.valueStages}};
+  auto ring = [&](StringRef name, Matrix matrix, int64_t stages) -> Ring {
+    bool isShared = sharesLoad(config.cluster, config.columns(matrix));
+    return {
+        name,
+        tile(config.block, matrix),
+        {.stages = stages, .scope = isShared ? Scope::Cluster : Scope::CTA}};
+  };
+  score = ring(scoreName, Matrix::Score, config.scoreStages);
+  value = ring(valueName, Matrix::Value, config.valueStages);
   if (task.ownsKeys)
     statistics =
         region("statistics",

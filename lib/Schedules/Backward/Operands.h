@@ -31,6 +31,8 @@ struct OperandConfig {
   int64_t mostBlock = INT64_MAX;
   /// How many rows a CTA owns, and how many a streamed block has.
   int64_t rows = 0, block = 0;
+  /// How many CTAs stream the same blocks.
+  int64_t cluster = 1;
   int64_t ownStages = 1, scoreStages = 2, valueStages = 1;
   int64_t loaderRegisters = 0;
   /// The owned Q or K can be sliced at multiples of this many columns.

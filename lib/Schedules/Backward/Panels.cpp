@@ -1,18 +1,21 @@
-//===- Panels.cpp - Keeping P and dS in bounded scratch -------------------===//
+//===- Panels.cpp - Keeping dS in bounded scratch -------------------------===//
 
 #include "Backward/Panels.h"
 #include "Backward/GroupSums.h"
 #include "Backward/Operands.h"
+#include "Backward/Schedule.h"
 
 namespace mlir::attn::schedules {
 
 // Between P and dS, a thread has registers for nothing but one rounded weight
 // of each score. A score region and dropout need more.
 bool suitsPanels(const Problem &problem) {
+  if (!problem.isUniform() || problem.mask)
+    return false;
+  if (!isWide(problem))
+    return suitsChains(problem);
   return problem.target == Target::SM90 && !problem.indices &&
-         std::max(problem.keyDim, problem.valueDim) > 192 &&
-         problem.isUniform() && !problem.left.exists() && !problem.mask &&
-         !problem.score && !problem.dropout.exists();
+         !problem.left.exists() && !problem.score && !problem.dropout.exists();
 }
 
 /// Cuts `total` into as few portions of at most `most` as it can, evenly.
@@ -26,16 +29,26 @@ Panels::Panels(const Problem &problem, const Gradients &gradients,
       allHeads(problem.batch * (problem.kvHeads * problem.group)) {
   Expr keys = ceilDiv(problem.key.size(-3), kKeys) * kKeys;
   Expr tiles = max(ceilDiv(problem.query.size(-3), kQueries), 1);
-  Expr room = scratchBytes / (keys * bytesOf(2 * kQueries, problem.operand));
+  Expr across = keys;
+  if (problem.left.exists() && problem.right.exists()) {
+    // The band of a tile is wider by its queries, and starts inside a tile.
+    Expr band = min(problem.left, keys) + min(problem.right, keys);
+    across = min(keys, (ceilDiv(band, kQueries) + 2) * kQueries);
+  }
+  SmallVector<Array *, 2> stored{&gradScores};
+  if (isWide(problem))
+    stored.push_back(&weights);
+  Expr room = scratchBytes /
+              bytesOf(std::ssize(stored) * kQueries, problem.operand) / across;
   Expr pieceTiles = choosePortion(tiles, room);
   pieces = ceilDiv(tiles, pieceTiles);
   queries = pieceTiles * kQueries;
   heads = choosePortion(allHeads, room / tiles);
 
-  for (Array *scratch : {&weights, &gradScores})
-    *scratch =
-        workspace({heads * queries / kSquare, keys / kSquare, kSquare, kSquare},
-                  problem.operand);
+  for (Array *scratch : stored)
+    *scratch = workspace(
+        {heads * queries / kSquare, across / kSquare, kSquare, kSquare},
+        problem.operand);
   auto prepare = [&](Array gradient) -> KeyGradient {
     return {gradient,
             problem.group > 1 ? allocateHeadSums(problem, gradient, true)
@@ -60,22 +73,29 @@ Panel::Panel(const Panels &panels, const Expr &number)
       heads(min(panels.heads, panels.allHeads - firstHead)),
       piece(number % panels.pieces), firstQuery(piece * panels.queries) {}
 
+std::pair<Expr, Expr> Panel::locate(const Expr &member) const {
+  int64_t queryHeads = panels.problem.kvHeads * panels.problem.group;
+  Expr head = firstHead + member;
+  return {head / queryHeads, head % queryHeads};
+}
+
 Tile Panel::tile(const Tiling &tiling, const Expr &member,
                  const Expr &rank) const {
-  const Problem &problem = panels.problem;
-  Expr head = firstHead + member;
-  int64_t queryHeads = problem.kvHeads * problem.group;
-  return {problem, tiling, problem.sequence(head / queryHeads),
-          head % queryHeads,
+  auto [batch, head] = locate(member);
+  return {panels.problem, tiling, panels.problem.sequence(batch), head,
           (firstQuery + panels.queries) / Panels::kQueries - 1 - rank};
 }
 
 Box Panel::box(Array scratch, const Expr &member, const Expr &query,
                const Expr &key, int64_t down, int64_t across) const {
-  constexpr int64_t kSide = Panels::kSquare;
+  constexpr int64_t kSide = Panels::kSquare, kTile = Panels::kQueries;
+  const Problem &problem = panels.problem;
+  Expr top = query & -kTile;
+  Expr skipped =
+      Band::of(problem, problem.sequence(0)).seenByAny(top, top).begin & -kTile;
   return {scratch,
-          {(member * panels.queries + query - firstQuery) / kSide, key / kSide,
-           0, 0},
+          {(member * panels.queries + query - firstQuery) / kSide,
+           max(key - skipped, 0) / kSide, 0, 0},
           {down, across, kSide, kSide}};
 }
 

@@ -1,8 +1,9 @@
-//===- Panels.h - Keeping P and dS in bounded scratch ---------------------===//
+//===- Panels.h - Keeping dS in bounded scratch ---------------------------===//
 //
-// The gradients of a wide head do not fit in one CTA, and sweeps would compute
-// the scores again for each range of columns. So one kernel stores P and dS,
-// and another multiplies them: dQ = dS K, dK = dS^T Q and dV = P^T dO.
+// Sweeps compute the scores again for each gradient that does not fit beside
+// the others. Instead, one kernel stores dS, and another multiplies it by K for
+// dQ. Up to head size 256, the first is a key sweep. Above that, it stores P
+// too and sums nothing, and the second also takes dK = dS^T Q and dV = P^T dO.
 //
 // The two run once for each *panel* that fits in the scratch: some whole query
 // heads, or else one piece of a head's queries.
@@ -13,10 +14,12 @@
 #define ATTN_SCHEDULES_BACKWARD_PANELS_H
 
 #include "Backward/Sweep.h"
+#include "Configs.h"
 
 namespace mlir::attn::schedules {
 
-/// The scratch has room for every key of every query, so most must be in use.
+/// The scratch has room for every key in a query's band, so most must be in
+/// use.
 bool suitsPanels(const Problem &problem);
 
 /// Made on the host.
@@ -47,7 +50,9 @@ struct Panels {
   Expr allHeads, heads;
   /// Of a head, and the queries in each, which is a multiple of `kQueries`.
   Expr pieces, queries;
-  /// `[squares down, squares across, kSquare, kSquare]`.
+  /// `[squares down, squares across, kSquare, kSquare]`. Only wide heads have
+  /// the first. Under a window, a tile's row starts at the tile of its first
+  /// key.
   Array weights, gradScores;
   KeyGradient key, value;
 };
@@ -58,6 +63,8 @@ struct Panel {
 
   // In these, `member` counts the panel's heads.
 
+  /// Its entry of the batch, and its head there.
+  std::pair<Expr, Expr> locate(const Expr &member) const;
   /// The tile that is `rank` from the end of the piece. It may lie beyond the
   /// queries.
   Tile tile(const Tiling &tiling, const Expr &member, const Expr &rank) const;
@@ -72,10 +79,14 @@ struct Panel {
   Expr firstHead, heads, piece, firstQuery;
 };
 
-/// On the host: launches the kernels that store a panel's P and dS, and that
-/// multiply them.
+/// On the host: launches a panel's two kernels.
 void launchSm90Panel(const Twine &name, const Panels &panels,
-                     const Expr &number, const Statistics &statistics);
+                     const Expr &number, const Statistics &statistics,
+                     const Overrides &overrides);
+/// The first of them, unless heads are wide.
+void launchPanelSweep(const Twine &name, const Panels &panels,
+                      const Expr &number, const SweepSchedule &schedule,
+                      const Statistics &statistics);
 
 } // namespace mlir::attn::schedules
 

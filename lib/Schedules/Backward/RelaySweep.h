@@ -20,17 +20,17 @@ namespace mlir::attn::schedules {
 
 class RelayOrder;
 
-/// Its steps go from the first queries to the last. Under a causal mask, the
-/// tile that it waits for then reaches each block sooner.
 class RelaySweep : public KeySweep {
 public:
   /// Where a tile stands in the relay.
   struct Position {
-    /// Its ticket, and that of the tile with the next keys.
-    Expr number, previous;
-    /// The first query that those next keys meet, and the first that no earlier
-    /// keys do.
-    Expr firstShared, firstFinished;
+    /// Its neighbour's ticket is lower by `stride`.
+    Expr ticket, stride;
+    /// Without a mask region: the first query that the next tile of keys meets,
+    /// and the first that no earlier one does.
+    Expr laterBegin = {}, earlierEnd = {};
+    /// With one.
+    BlockList list = {};
   };
   RelaySweep(const KeySweep &sweep, const RelayOrder &order,
              const Position &position)
@@ -39,20 +39,13 @@ public:
   Expr countSteps() const { return blocks.count() * rounds(); }
   void forEachStep(function_ref<void(const Step &)> visit) const override;
   Expr isMasked(const Step &step) const override;
-  ScoreTransform::Coordinates locate(const Expr &products, const Expr &rows,
-                                     const Step &step,
-                                     const Expr &column) const override;
   void write(Matrix matrix, const Expr &sums, const Expr &rows,
              const Expr &column) const override;
 
   /// Whether another tile adds to the step's dQ before this one.
-  Expr follows(const Step &step) const {
-    return step.block.firstKey >= position.firstShared;
-  }
+  Expr follows(const Step &step) const;
   /// Whether none does after it.
-  Expr finishes(const Step &step) const {
-    return step.block.firstKey >= position.firstFinished;
-  }
+  Expr finishes(const Step &step) const;
 
   void awaitPredecessor(const Step &step) const;
   void reportAdded(const Step &step) const;
@@ -65,6 +58,9 @@ public:
 
 private:
   Expr rounds() const override;
+  bool feedsQueries() const override { return true; }
+  /// With lists, it lacks the entry and the first query.
+  Step locateStep(const Expr &number) const;
   Expr mark(const Step &step) const;
 
   const RelayOrder &order;

@@ -16,6 +16,12 @@ int64_t getSm100TaskColumns(const Problem &problem);
 SweepSchedule scheduleSm90Sweep(const Problem &problem, const Task &task,
                                 const Overrides &overrides);
 
+/// A key sweep for heads up to 256 in which one warpgroup sums dK and another
+/// dV. It can also store dS.
+bool suitsChains(const Problem &problem);
+SweepSchedule scheduleSm90Chains(const Problem &problem, bool storesScores,
+                                 const Overrides &overrides);
+
 /// Products and sums lie in TMEM, and two warpgroups share each block.
 SweepSchedule scheduleSm100Sweep(const Problem &problem, const Task &task,
                                  const Overrides &overrides);

@@ -107,6 +107,8 @@ public:
                           "ds");
   }
 
+  Role asker() const { return operands.streamLoader(); }
+
   void run(const Sweep &sweep) const {
     operands.load(sweep);
     on(mmaRole, [&] {

@@ -81,6 +81,8 @@ public:
       pingPong = {consumer, config.consumers};
   }
 
+  Role asker() const { return operands.streamLoader(); }
+
   void run(const Sweep &sweep) const {
     operands.load(sweep);
     on(consumer, [&] { consume(sweep); });

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Backward/Panels.h"
+#include "Backward/Schedule.h"
 #include "Backward/ScoreGradient.h"
 #include "Backward/Sections.h"
 #include "Backward/Tokens.h"
@@ -197,9 +198,12 @@ public:
     Expr member = at.unit / product.strips;
     Expr column = at.unit % product.strips * product.columns;
     Tile tile = panel.tile(tiling, member, at.rank);
-    Expr end = Band::of(problem, tile.sequence).endOf(tile.lastToken());
+    Range seen = Band::of(problem, tile.sequence)
+                     .seenByAny(tile.firstToken, tile.lastToken());
     run(
-        product, {0, select(tile.firstToken < tile.sequence.queries, end, 0)},
+        product,
+        {seen.begin,
+         select(tile.firstToken < tile.sequence.queries, seen.end, 0)},
         /*transposesScores=*/false,
         [&](const Expr &key) {
           return std::pair(panel.box(panel.panels.gradScores, member,
@@ -309,6 +313,10 @@ static void launchProducts(const Twine &name, const Panels &panels,
     Panel panel(panels, number);
     ProductKernel kernel(panel, tiling);
     Expr firstKeys = queries.order(panel.heads).tiles();
+    if (!isWide(problem))
+      return dynamicTileLoop(
+          kernel.asker(), 0, firstKeys, 1,
+          [&](const Expr &ticket) { kernel.sumQueries(queries, ticket); });
     Expr firstValues = firstKeys + keys.order(panel.heads).tiles();
     dynamicTileLoop(
         kernel.asker(), 0, firstValues + values.order(panel.heads).tiles(), 1,
@@ -331,8 +339,16 @@ static void launchProducts(const Twine &name, const Panels &panels,
 }
 
 void launchSm90Panel(const Twine &name, const Panels &panels,
-                     const Expr &number, const Statistics &statistics) {
+                     const Expr &number, const Statistics &statistics,
+                     const Overrides &overrides) {
   Tiling tiling(panels.problem, /*cluster=*/1, kRows, kColumns, /*heads=*/1);
+  if (!isWide(panels.problem)) {
+    launchPanelSweep(
+        name + "_dkv", panels, number,
+        scheduleSm90Chains(panels.problem, /*storesScores=*/true, overrides),
+        statistics);
+    return launchProducts(name + "_dq", panels, number, tiling);
+  }
   launchScores(name + "_ds", panels, number, tiling, statistics);
   launchProducts(name + "_dqkv", panels, number, tiling);
 }

@@ -40,10 +40,13 @@ Config::Config(const Problem &problem, const Overrides &overrides)
   rows = kConsumers * kRows;
   sharesLoader = true;
   bool isSmall = keyDim + valueDim == 128;
-  run = problem.score || (hasScoreCode(problem) && !isSmall) ? 32 : 64;
+  // A mask needs few registers, and only until the weights are made.
+  bool hasCode =
+      problem.score || problem.softcap.exists() || problem.dropout.exists();
+  run = problem.score || (hasCode && !isSmall) ? 32 : 64;
   isSerial = keyDim > 128;
   ownInRegisters = isSmall && !hasScoreCode(problem);
-  overlaps = keyDim == 128 && !hasScoreCode(problem);
+  overlaps = keyDim == 128 && !hasCode;
   pingPong = overrides.pingPong.valueOr(!overlaps);
   loaderRegisters = isSmall ? 40 : 24;
   consumerRegisters = isSmall ? 232 : 240;
@@ -127,12 +130,13 @@ private:
                 ownRows(Matrix::Value, slot),
                 keySums,
                 valueSums};
-      Var query = 0, round = 0;
-      auto previous = [&]() -> Step { return {{0, query}, round}; };
+      Var query = 0, round = 0, entry = problem.mask ? 0 : Expr();
+      auto previous = [&]() -> Step { return {{0, query}, round, {}, entry}; };
       sweep.forEachStep([&](const Step &step) {
         add(held, step, previous());
         query = step.block.firstKey;
         round = step.round;
+        entry = step.entry;
       });
       // There are steps, but the checker cannot see that of a product.
       when(sweep.countSteps() > 0,
@@ -232,12 +236,12 @@ private:
 };
 } // namespace
 
-// A mask's lists do not say which tile comes before another. Serial steps keep
-// only the rounded P, which is too little for the slope of a score or dropout.
+// Serial steps keep only the rounded P, which is too little for the slope of a
+// score or dropout.
 bool suitsRelay(const Problem &problem) {
   return problem.target == Target::SM90 &&
          problem.keyDim <= (hasScoreCode(problem) ? 128 : 192) &&
-         problem.valueDim <= 128 && !problem.mask && !problem.indices;
+         problem.valueDim <= 128 && !problem.indices;
 }
 
 RelaySchedule scheduleSm90Relay(const Problem &problem,

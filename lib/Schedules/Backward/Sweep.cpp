@@ -88,11 +88,27 @@ void QuerySweep::write(Matrix, const Expr &sums, const Expr &rows,
           own.exists());
 }
 
+Expr KeySweep::firstOwnKey() const {
+  int64_t cluster = tile.tiling.cluster;
+  return tile.firstToken +
+         (cluster > 1 ? ctaRank() * (tile.tiling.tokens() / cluster) : 0);
+}
+
+Expr KeySweep::isMasked(const Step &step) const {
+  return Sweep::isMasked(step) | masksEnd();
+}
+
+Expr KeySweep::masksEnd() const {
+  return feedsQueries()
+             ? tile.firstToken + tile.tiling.tokens() > tile.sequence.keys
+             : false;
+}
+
 Box KeySweep::ownBox(Matrix matrix, Columns columns) const {
-  return Tokens::keys(tile).box(matrix == Matrix::Score ? tile.problem.key
-                                                        : tile.problem.value,
-                                tile.firstToken, tile.tiling.tokens(),
-                                tile.kvHead, columns.first, columns.count);
+  return Tokens::keys(tile).box(
+      matrix == Matrix::Score ? tile.problem.key : tile.problem.value,
+      firstOwnKey(), tile.tiling.tokens() / tile.tiling.cluster, tile.kvHead,
+      columns.first, columns.count);
 }
 
 Box KeySweep::streamedBox(Matrix matrix, const Step &step,
@@ -109,6 +125,8 @@ ScoreTransform::Coordinates KeySweep::locate(const Expr &products,
   Expr key = tile.firstToken + rows;
   StreamedColumns queries(Band::of(tile.problem, tile.sequence).transposed(),
                           products, key, step.block.firstKey + column);
+  if (feedsQueries())
+    queries.band.end = select(key < tile.sequence.keys, queries.band.end, 0);
   return {(tile.firstHead + step.round).as(rows.type()), queries.indices, key,
           queries.band};
 }

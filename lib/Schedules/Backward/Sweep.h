@@ -48,6 +48,12 @@ struct Columns {
   int64_t count = 0;
 };
 
+/// Whether a cluster loads these streamed columns by multicast. Each of its
+/// CTAs must have a slab to fetch.
+inline bool sharesLoad(int64_t cluster, Columns columns) {
+  return cluster > 1 && columns.count >= cluster * 64;
+}
+
 /// What one kernel computes. A wide head takes several for each side.
 struct Task {
   Columns of(Matrix matrix) const {
@@ -69,6 +75,8 @@ struct Step {
   Expr round;
   /// Only in a relay: how many steps came before.
   Expr number = {};
+  /// Only in a relay with `RelayLists`.
+  Expr entry = {};
 };
 
 /// One iteration of a kernel's tile loop.
@@ -110,6 +118,9 @@ public:
   virtual void write(Matrix matrix, const Expr &sums, const Expr &rows,
                      const Expr &column) const = 0;
 
+  /// Only in a panel: where the CTA's dS goes, with a row for each query.
+  virtual Box gradScoresBox(const Step &) const { return {}; }
+
   /// For owned queries: a statistic of each row.
   Expr loadStatistic(Statistic which, const Expr &rows) const;
   /// For owned keys: the statistics of a block.
@@ -141,7 +152,8 @@ public:
   }
   void loadStreamed(Matrix matrix, const Step &step, Columns columns,
                     Smem target, const Slot &slot) const final {
-    tmaLoad(streamedBox(matrix, step, columns), target, slot);
+    tmaLoad(streamedBox(matrix, step, columns), target, slot,
+            sharesLoad(tile.tiling.cluster, columns));
   }
   void prefetchOwn(Matrix matrix, Columns columns) const final {
     tmaPrefetch(ownBox(matrix, columns));
@@ -173,6 +185,7 @@ public:
            const Expr &stored)
       : BoxSweep(tile, blocks, gradients, statistics), stored(stored) {}
 
+  Expr isMasked(const Step &step) const override;
   Box ownBox(Matrix matrix, Columns columns) const override;
   Box streamedBox(Matrix matrix, const Step &step,
                   Columns columns) const override;
@@ -183,34 +196,44 @@ public:
              const Expr &column) const override;
 
 protected:
+  Expr firstOwnKey() const;
+  /// Whether all steps need mask code, for keys past the end.
+  Expr masksEnd() const;
   /// As `write`, into one head of an array that is shaped like K or V.
   void writeTo(Array array, const Expr &head, Matrix matrix, const Expr &sums,
                const Expr &rows, const Expr &column) const;
 
 private:
   Expr rounds() const override { return tile.problem.group; }
+  /// Whether its dS goes into dQ too. Keys past the end load as zeros, but
+  /// their weights could overflow and would then spoil dQ, so they are masked.
+  virtual bool feedsQueries() const { return false; }
 
   Expr stored;
 };
 
 /// A kernel whose parameters are chosen.
 struct SweepSchedule {
-  using TileLoop = function_ref<void(function_ref<void(const Sweep &)>)>;
+  using Run = function_ref<void(const Sweep &)>;
+  /// Takes the role that may ask for the next tile.
+  using TileLoop = function_ref<void(Role, Run)>;
 
   /// `Kernel` declares its storage and roles when it is made, and emits one
   /// iteration of the tile loop in `run`.
   template <typename Kernel, typename Config>
   static SweepSchedule of(const Problem &problem, const Config &config) {
-    return {config.task, config.rows, config.block,
+    return {config.task, config.rows, config.block, config.cluster,
             [&problem, config](TileLoop forEachSweep) {
               Kernel kernel(problem, config);
-              forEachSweep([&](const Sweep &sweep) { kernel.run(sweep); });
+              forEachSweep(kernel.asker(),
+                           [&](const Sweep &sweep) { kernel.run(sweep); });
             }};
   }
 
   Task task;
-  /// How many rows a CTA owns, and how many a streamed block has.
-  int64_t rows, block;
+  /// How many rows a CTA owns, how many a streamed block has, and how many CTAs
+  /// share that block.
+  int64_t rows, block, cluster;
   std::function<void(TileLoop)> emit;
 };
 

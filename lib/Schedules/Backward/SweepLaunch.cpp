@@ -19,7 +19,7 @@ static void launchOverQueries(const Twine &name, const Problem &problem,
   std::unique_ptr<Scheduler> scheduler =
       scheduleLongestFirst(problem, tiling, {}, chooseSectionWaves(problem));
   launch({name.str(), problem.target}, {scheduler->clusters}, [&] {
-    schedule.emit([&](function_ref<void(const Sweep &)> run) {
+    schedule.emit([&](Role, SweepSchedule::Run run) {
       scheduler->forEachTile([&](const WorkItem &work) {
         run(QuerySweep(work.tile, work.blocks, gradients, statistics));
       });
@@ -31,18 +31,19 @@ static void launchOverKeys(const Twine &name, const Problem &problem,
                            const SweepSchedule &schedule,
                            const Gradients &gradients,
                            const Statistics &statistics) {
-  KeyTiling keys(problem, schedule.rows, schedule.block);
+  KeyTiling keys(problem, schedule.rows, schedule.block, schedule.cluster);
   std::unique_ptr<Scheduler> scheduler = scheduleLongestFirst(
       keys.transposed, keys.tiling, {}, chooseSectionWaves(problem));
-  launch({name.str(), problem.target}, {scheduler->clusters}, [&] {
-    schedule.emit([&](function_ref<void(const Sweep &)> run) {
-      scheduler->forEachTile([&](const WorkItem &work) {
-        auto [tile, blocks] = keys.restore(work.tile, work.blocks);
-        run(KeySweep(tile, blocks, gradients, statistics,
-                     work.tile.sequence.queries));
-      });
-    });
-  });
+  launch({name.str(), problem.target, schedule.cluster}, {scheduler->clusters},
+         [&] {
+           schedule.emit([&](Role, SweepSchedule::Run run) {
+             scheduler->forEachTile([&](const WorkItem &work) {
+               auto [tile, blocks] = keys.restore(work.tile, work.blocks);
+               run(KeySweep(tile, blocks, gradients, statistics,
+                            work.tile.sequence.queries));
+             });
+           });
+         });
 }
 
 void launchSweeps(const Twine &name, const Problem &problem,

@@ -134,7 +134,8 @@ BlockLists::findCandidates(const Tile &tile, const KeyRange &range,
 }
 
 void BlockLists::classify(const Tile &tile, const KeyRange &range,
-                          const Candidates &candidates) const {
+                          const Candidates &candidates,
+                          const Expr &firstState) const {
   const Sequence &sequence = tile.sequence;
   Expr lastToken = tile.lastToken(), lastHead = tile.lastHead();
   Range inBand =
@@ -184,7 +185,7 @@ void BlockLists::classify(const Tile &tile, const KeyRange &range,
           surely & (key >= inBand.begin) & (key + superblockKeys <= inBand.end);
       states.store(select(isClear, int64_t(Clear),
                           select(possibly, int64_t(Masked), int64_t(Hidden))),
-                   {clusterId(), superblock});
+                   {clusterId(), firstState + superblock});
     });
   });
 }

@@ -24,7 +24,7 @@ public:
   /// No tile of the sequence has more steps. Its keys make up `blocks`.
   Expr mostSteps(const Sequence &sequence, const Expr &blocks) const;
 
-private:
+protected:
   enum Header : uint8_t { Steps, ClearBegin, ClearEnd, Shift, HeaderSize };
   enum State : uint8_t { Hidden, Masked, Clear };
   /// Of the CTA that makes a list.
@@ -53,8 +53,9 @@ private:
                      const BlockLists *rough) const;
   Candidates findCandidates(const Tile &tile, const KeyRange &range,
                             const BlockLists *rough) const;
+  /// Writes the states of the CTA's list, from `firstState` on.
   void classify(const Tile &tile, const KeyRange &range,
-                const Candidates &candidates) const;
+                const Candidates &candidates, const Expr &firstState = 0) const;
   void compact(const Candidates &candidates) const;
 
   const Problem &problem;

@@ -123,6 +123,13 @@ def striped(**options):
     )
 
 
+def checkered(args):
+    """Tiles that meet a block are not neighbours, and no tile meets the second block of queries."""
+    return args | dict(
+        mask_mod=lambda b, h, i, j: ((i // 128 + j // 128) % 3 == 0) & (i // 128 != 1)
+    )
+
+
 def few_listed_keys():
     """Each list names a few keys many times. The others hold NaN."""
     args = listed(dense(5, 12, hq=6, hkv=2, d=64, batch=2, causal=True), 150, lists=2)
@@ -147,6 +154,10 @@ CASES = {
     "softcap-d256": lambda: dense(140, 200, d=256, softcap=3.0, window=(90, 0)),
     "documents": cases.documents,
     "striped": lambda: striped(d=64),
+    "checkered": lambda: checkered(dense(400, 900, hq=2, hkv=1)),
+    "checkered-ragged": lambda: checkered(ragged([300, 0, 9, 140], [530, 7, 0, 130], d=64)),
+    "checkered-d256": lambda: checkered(dense(300, 400, hq=1, d=256)),
+    "d192": lambda: dense(200, 270, d=192, causal=True),
     "d192-v128": lambda: dense(200, 270, d=192, dv=128, causal=True),
     "d64-v256": lambda: dense(140, 200, d=64, dv=256),
     "d256-ragged": lambda: ragged([0, 150, 70], [130, 200, 0], hq=4, hkv=1, d=256),
@@ -175,6 +186,7 @@ SCHEDULED = {
     "whole-groups-ragged": ("pack=1", margins),
     "panels-of-heads": ("scratch=1", lambda: dense(70, 100, hq=3, hkv=1, d=256, batch=3)),
     "pieces-of-a-head": ("scratch=1", lambda: dense(520, 770, hq=2, hkv=1, d=200, causal=True)),
+    "window-in-pieces": ("scratch=1", lambda: dense(1700, 1750, hq=1, d=256, window=(200, 30))),
     "no-scratch": ("scratch=0", lambda: dense(70, 100, hq=2, hkv=1, d=512, causal=True)),
 }
 
