@@ -39,16 +39,12 @@ def dropped(length: int, *, learned: bool = False) -> Call:
 CASES = {"ViT-B": encoder, "decoding": decoder, "with a mask": masked, "with dropout": dropped}
 
 
-def microseconds(function: Callable[..., Any], rounds: Sequence[Sequence[Call]]) -> float:
-    """The median, which leaves out the rounds that compile."""
-    seconds = []
-    for calls in rounds:
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for arguments in calls:
-            function(**arguments)
-        seconds.append((time.perf_counter() - start) / len(calls))
-    return statistics.median(seconds) * 1e6
+def microseconds(function: Callable[..., Any], calls: Sequence[Call]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for arguments in calls:
+        function(**arguments)
+    return (time.perf_counter() - start) / len(calls) * 1e6
 
 
 def main() -> None:
@@ -67,7 +63,11 @@ def main() -> None:
             (theirs, learned),
             (ours, learned),
         )
-        print(f"{name:14}", *(f"{microseconds(*run):15.1f}" for run in runs), flush=True)
+        # The columns alternate, so that a slow spell of the CPU meets all alike. The median leaves
+        # out the rounds that compile.
+        rounds = [[microseconds(f, calls[turn]) for f, calls in runs] for turn in range(ROUNDS)]
+        medians = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{name:14}", *(f"{median:15.1f}" for median in medians), flush=True)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,18 @@ def test_printed_kernel_recompiles_to_the_same_instructions(example, target, pyt
 
 @pytest.mark.full
 @pytest.mark.parametrize("target", shipped.TARGETS)
-@pytest.mark.parametrize("name", ["gqa-causal", "d64-f16", "d192-v128", "softcap", "d512"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gqa-causal",
+        "d64-f16",
+        "d192-v128",
+        "softcap",
+        "d512",
+        "documents",
+        "d256-rows-without-keys",
+    ],
+)
 def test_ptxas_loses_nothing_of_the_backward_pass(name, target):
     args = backward.build(name)
     report = assemble(judge.compiled(args, target, attn_mlir.attention_backward).ptx).report
