@@ -1,4 +1,4 @@
-"""Shows what bounds each job of the other benchmarks, from Nsight Compute's counters.
+"""Shows what bounds each job of run.py, everyday.py, backward.py and key_lists.py, with ncu.
 
     python bench/bounds.py [--only REGEX]
 

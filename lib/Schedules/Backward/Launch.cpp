@@ -50,7 +50,7 @@ static SmallVector<SweepSchedule> scheduleSweeps(const Problem &problem,
   bool isSm90 = problem.target == Target::SM90;
   SmallVector<Task> tasks = cutColumns(
       problem, (isSm90 ? getSm90TaskColumns : getSm100TaskColumns)(problem));
-  // Chains do the work of two tasks, for dK and for dV.
+  // The chain sweep does the work of two tasks, for dK and for dV.
   if (suitsChains(problem) && tasks.size() > 2)
     return {scheduleSm90Sweep(problem, tasks.front(), overrides),
             scheduleSm90Chains(problem, /*storesScores=*/false, overrides)};

@@ -1,7 +1,7 @@
 //===- RelayLists.cpp - The relay under a mask region ---------------------===//
 //
 // One kernel finds the state of every superblock in every tile, and a second
-// searches those for each tile's neighbours.
+// searches those for the nearest tiles that meet each block.
 //
 // The first tile of a sequence also takes the blocks that no tile meets. The
 // mask hides all their scores, so it writes the zeros of their dQ.
@@ -131,9 +131,9 @@ BlockList RelayLists::of(const Tile &exchanged) const {
 }
 
 Expr RelayLists::entry(const BlockList &list, const Expr &index) const {
-  Expr place = index >> list.shift;
-  return toIndex(entries.load({list.row, place})) +
-         (index - (place << list.shift)) * tiling.keys;
+  Expr listed = index >> list.shift;
+  return toIndex(entries.load({list.row, listed})) +
+         (index - (listed << list.shift)) * tiling.keys;
 }
 
 Expr RelayLists::distance(const BlockList &list, const Expr &query) const {

@@ -23,7 +23,8 @@ public:
   explicit RelayLists(const KeyTiling &keys);
 
   // These are for the kernels that come after.
-  /// Takes a tile of the transposed problem.
+  /// Takes a tile of the transposed problem. Its entries are not those of other
+  /// lists, and only `entry` may read them.
   BlockList of(const Tile &exchanged) const;
   Expr entry(const BlockList &list, const Expr &index) const;
   /// How many tiles away the nearest with later keys is that meets the block.

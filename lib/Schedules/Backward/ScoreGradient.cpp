@@ -60,8 +60,8 @@ Expr ScoreGradient::regionSlope(const Weights &weights) const {
 }
 
 /// SM100's products outrun its exponentials, so some are polynomials. A
-/// score region keeps that unit busy, and a `RowBalance` holds only if every
-/// sweep finds the same weights.
+/// score region keeps the FMA units busy already, and a `RowBalance` holds only
+/// if every sweep finds the same weights.
 static Expr exponentiate(const Problem &problem, const Expr &bits) {
   constexpr int64_t kPeriod = 32, kByPolynomial = 8;
   if (problem.target != Target::SM100 || problem.score || width(bits) % kPeriod)

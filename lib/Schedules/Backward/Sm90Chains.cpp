@@ -1,8 +1,8 @@
 //===- Sm90Chains.cpp - An SM90 key sweep with a warpgroup for each sum ---===//
 //
-// Above head size 128, dK and dV do not both fit in one warpgroup's registers.
-// So two warpgroups own the same 64 keys. One goes from the scores to P and dV,
-// and hands P to the other, which goes from dP to dS and dK.
+// Where dK and dV do not both fit in one warpgroup's registers, two warpgroups
+// own the same 64 keys. One goes from the scores to P and dV, and hands P to
+// the other, which goes from dP to dS and dK.
 //
 // So few keys would need each block of queries faster than L2 can give it. Two
 // CTAs therefore share their loads.

@@ -22,7 +22,7 @@
 namespace mlir::attn::schedules {
 
 constexpr int64_t kLongestList = BlockList::kMostEntries;
-/// About how many queries share a rough list, and the keys of an entry in it.
+/// About how many queries share a rough list, and keys an entry in it.
 constexpr int64_t kRoughQueries = 512, kRoughKeys = 1024;
 
 Expr BlockLists::countBits(const Expr &bits) {
