@@ -43,8 +43,12 @@ Config::Config(const Problem &problem, const Task &task)
   if (task.balances)
     most = 32;
   SmallVector<int64_t> blocks;
+  // The statistics are padded to a common multiple of the key sweeps' blocks,
+  // which must fit in one box.
+  bool isOneOfSeveral = task.ownsKeys && !(task.score && task.value);
   for (int64_t size : {128, 96, 64, 32, 16})
-    if (size <= most && size * products <= spare)
+    if (size <= most && size * products <= spare &&
+        (size != 96 || !isOneOfSeveral))
       blocks.push_back(size);
   fit(blocks);
   int64_t factors = bool(task.score) + bool(task.value);
