@@ -20,7 +20,7 @@ def role(
     registers: int | None = None,
     leader: bool = False,
 ) -> Value:
-    """Declares a group of warps with one job. `with on(role)` gives it work."""
+    """Declares a set of warps with one job. `with on(role)` gives it work."""
     return builder().role(name, warps, instances=instances, registers=registers, leader=leader)
 
 

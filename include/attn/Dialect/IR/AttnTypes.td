@@ -22,13 +22,15 @@ def Attn_Dialect : Dialect {
 
     - `index` is 32 bits wide. A constant or an argument that does not fit is
       refused. Addresses and strides have 64 bits.
-    - Arithmetic on f32 and bf16 flushes subnormal numbers to zero.
+    - Arithmetic on f32 flushes subnormal numbers to zero. On bf16, sums,
+      products and FMAs keep them, and other ops may flush them.
     - `arith.truncf` to an 8-bit float saturates at the largest finite value.
     - `exp`, `exp2`, `log`, `log2`, `rsqrt`, `sin`, `cos` and `tanh` run on the
       special-function unit, in f32. `tanh` is good to 11 bits, `exp` to 16, and
       the others to about 20; the error of a logarithm near 1, or of a sine or
       cosine, is absolute.
-    - The other functions of `math` are built from those, also in f32, and are
+    - `sqrt`, `fma`, `abs` and the roundings are native, and also take f64.
+    - The other functions of `math` are built from these, in f32, and are
       good to 15 bits or more. The error of `powf` grows with its result's
       exponent. `ipowi` and `sincos` are refused.
 
@@ -279,7 +281,7 @@ def Attn_FragmentsType : Attn_MatrixType<"Fragments", "fragments"> {
 }
 
 def Attn_RoleType : Attn_Type<"Role", "role"> {
-  let summary = "a group of warps";
+  let summary = "a set of warps";
 }
 def Attn_PipelineType : Attn_Type<"Pipeline", "pipeline"> {
   let summary = "a ring of full and empty barriers";

@@ -41,8 +41,9 @@ def AttentionOp : Attn_AttentionOp<"attention"> {
     | `q_scales`, `k_scales`, `v_scales` | Like the fp8 matrix that they scale, but with `n` columns of f32 or e8m0. Each multiplies one `n`th of a row |
     | `k_tail`, `v_tail` | Like `key` and `value`: more columns for each row, such as MLA's rotary columns. They have no scales |
 
-    Head counts, head sizes and the page size are static. Everything else may
-    be dynamic. A row that sees no key gives 0, and an `lse` of minus infinity.
+    Head counts, head sizes, the page size and the columns of scales are static.
+    Everything else may be dynamic. A row that sees no key gives 0, and an `lse`
+    of minus infinity.
     The weights are rounded to the type of `query` before they multiply `value`.
     For an fp8 query they are f16, or bf16 if the op has scales or tails.
 

@@ -200,7 +200,8 @@ def NamedBarrierOp : Attn_DeclarationOp<"named_barrier"> {
   let description = [{
     These are the barriers of PTX's `bar.sync` and `bar.arrive`. Each opens when
     `warps` warps have arrived or synchronised on it. A kernel has 15 of them,
-    less one for each instance of a role that uses `attn.sync`.
+    less one for each instance of a role that has several warps and uses
+    `attn.sync`.
   }];
   let arguments = (ins StrAttr:$name, Attn_Count<1>:$count,
                        Attn_Positive:$warps);
