@@ -80,3 +80,23 @@ attn.kernel @tma_loads_a_threads_store(%array: memref<8x64xf32>, %x: f32) target
     attn.tma.load %array[%c0, %c0] box [8, 64] into %tile signal barrier %landed : memref<8x64xf32>, !smem
   }
 }
+
+// CHECK-LABEL: llvm.func @gathered_for_threads
+// CHECK: nvvm.mbarrier.try_wait
+// CHECK-NOT: nvvm.fence.proxy
+// CHECK: llvm.return
+attn.kernel @gathered_for_threads(%A: memref<?x32xf32>) target = sm_100a {
+  %rows = attn.smem.region "rows" : !attn.smem<128x32xf32, swizzle = 128>
+  %landed = attn.barrier "landed" arrivals = 4
+  %reader = attn.role "reader" warps = 4
+  attn.on %reader {
+    %c0 = arith.constant 0 : index
+    %true = arith.constant true
+    %row = attn.thread_id
+    attn.gather %A[%row] column 0 if %true into %rows signal barrier %landed
+        : memref<?x32xf32>, !attn.smem<128x32xf32, swizzle = 128>
+    attn.barrier.arrive %landed
+    attn.barrier.wait %landed parity %c0
+    %x = attn.tile.load %rows : !attn.smem<128x32xf32, swizzle = 128> -> !tile
+  }
+}

@@ -195,13 +195,21 @@ void KernelLowering::lower(arith::ConstantOp op) {
 }
 
 void KernelLowering::lower(arith::SelectOp op) {
-  if (isTile(op.getCondition().getType()))
+  Value condition = op.getCondition();
+  // A row's condition picks both 16-bit elements of a register at once.
+  auto perRow = condition.getDefiningOp<TileBroadcastOp>();
+  bool picksPairs =
+      perRow && isPaired(op.getType()) &&
+      getBytes(getElementTypeOrSelf(op.getType())) == 2 &&
+      cast<ShapedType>(perRow->getOperand(0).getType()).getRank() == 1;
+  if (isTile(condition.getType()) && !picksPairs)
     return lowerElementwise(op);
-  Value condition = scalar(op.getCondition()).value();
+  Values conditions = picksPairs ? elements(condition) : Values();
   Values results;
-  for (auto [a, b] :
-       llvm::zip_equal(parts(op.getTrueValue()), parts(op.getFalseValue())))
-    results.push_back(emit<arith::SelectOp>(condition, a, b));
+  for (auto [number, a, b] :
+       llvm::enumerate(parts(op.getTrueValue()), parts(op.getFalseValue())))
+    results.push_back(emit<arith::SelectOp>(
+        picksPairs ? conditions[2 * number] : scalar(condition).value(), a, b));
   values[op] = std::move(results);
 }
 
@@ -233,7 +241,12 @@ Value lowering::widenFp8Pair(Value pair, Type from, Type to) {
       VectorType::get(2, builder().getF16Type()), pair, /*relu=*/false, from);
   if (!to.isF16())
     halves = halves.cast(builder().getF32Type());
-  return halves.cast(to).value();
+  if (!to.isBF16())
+    return halves.cast(to).value();
+  // Nothing is left to round, and taking the upper halves is quicker.
+  Values words = unpack(
+      bitcast(halves.value(), VectorType::get(2, builder().getI32Type())));
+  return bitcast(permute(words[0], words[1], 0x7632), VectorType::get(2, to));
 }
 
 void KernelLowering::lower(arith::TruncFOp op) {

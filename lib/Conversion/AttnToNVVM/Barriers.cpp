@@ -87,13 +87,36 @@ void KernelLowering::lower(BarrierExpectOp op) {
        });
 }
 
+/// Whether nothing but gathers and loads into registers uses this storage, by
+/// any of its views.
+static bool isOnlyGatheredAndLoaded(Value storage) {
+  return llvm::all_of(storage.getUsers(), [](Operation *user) {
+    if (isa<ViewLikeOpInterface>(user))
+      return isOnlyGatheredAndLoaded(user->getResult(0));
+    return isa<GatherOp, TileLoadOp>(user);
+  });
+}
+
+/// Whether `op` is a gather whose tile TMA or the tensor cores may use.
+static bool gathersForAsyncProxy(Operation *op) {
+  auto gather = dyn_cast<GatherOp>(op);
+  if (!gather)
+    return false;
+  Value storage = gather.getTile();
+  while (auto view = storage.getDefiningOp<ViewLikeOpInterface>())
+    storage = view.getViewSource();
+  auto region = storage.getDefiningOp<SmemRegionOp>();
+  return !region || !region.getOverlays().empty() ||
+         !isOnlyGatheredAndLoaded(region);
+}
+
 void KernelLowering::lower(BarrierWaitOp op) {
   constexpr int64_t kSuspendNanoseconds = 10'000'000;
   emit<NVVM::MBarrierTryWaitParityOp>(
       pointer(getBarrierAddress(op.getBarrier(), op.getIndex()), Space::Shared),
       i32(scalar(op.getParity())), i32(kSuspendNanoseconds));
   // The threads that gather do not see their copies land, so cannot fence them.
-  if (llvm::any_of(op.getBarrier().getUsers(), llvm::IsaPred<GatherOp>))
+  if (llvm::any_of(op.getBarrier().getUsers(), gathersForAsyncProxy))
     lower(ProxyFenceOp());
   fenceTmem(kAfter);
 }

@@ -28,13 +28,17 @@ static int64_t getHalfDim(const Problem &problem) {
 Config::Config(const Problem &problem, const Overrides &overrides)
     : keyDim(roundUp(problem.keyDim, kSlab)), halfDim(getHalfDim(problem)),
       converts(problem.key.type().getElementType() != problem.operand),
-      hasShortfalls(hasRoundingScales(problem.keyParts)), valueColumns(halfDim),
+      hasShortfalls(hasRoundingScales(problem.keyParts)),
       // Beside the output, registers hold the weights of only half a block.
       valueKeys(hasShortfalls ? kKeys / 2 : kKeys) {
-  // Two stages are too few to hide HBM's latency.
-  prefetch = overrides.prefetch.valueOr(converts || overrides.decodes());
-  // A late product also delays the next load.
-  isLate = overrides.lateCommit.valueOr(!converts && !overrides.decodes()) > 0;
+  choosePieces(problem);
+  // Two stages are too few to hide HBM's latency, unless raw bytes add a third.
+  prefetch = overrides.prefetch.valueOr(!rawPieces &&
+                                        (converts || overrides.decodes()));
+  // A late product also delays the next load, which could not begin if the
+  // rings held less than two blocks.
+  isLate = !rawPieces &&
+           overrides.lateCommit.valueOr(!converts && !overrides.decodes()) > 0;
   bool userCode = problem.score || problem.mask;
   // Queries in registers spare shared memory's bandwidth, but leave the roles
   // no registers for anything out of the ordinary.
@@ -47,6 +51,8 @@ Config::Config(const Problem &problem, const Overrides &overrides)
   registers = choose<Registers>(
       {
           {firstHalfInRegisters, {.loader = 40, .scores = 152, .output = 160}},
+          {rawPieces && !userCode,
+           {.loader = 72, .scores = 104, .output = 168}},
           // Converting takes registers, unless a user's code needs them.
           {converts && !userCode, {.loader = 80, .scores = 96, .output = 168}},
           {converts, {.loader = 56, .scores = 120, .output = 168}},
@@ -61,9 +67,24 @@ int64_t Config::runAt(const Problem &problem, int64_t column) const {
   return column / (parts.firstColumns / countRuns(parts));
 }
 
+void Config::choosePieces(const Problem &problem) {
+  const Parts &parts = problem.keyParts;
+  int64_t runs = countRuns(parts);
+  bool slabsHaveOneScale =
+      runs <= 1 ||
+      (readsScalesAhead(parts) && parts.firstColumns / runs % kSlab == 0);
+  pieceColumns = halfDim;
+  if (!converts || !slabsHaveOneScale || halfDim % (2 * kSlab))
+    return;
+  pieceColumns = 2 * kSlab;
+  rawPieces =
+      std::min(problem.key.type().getShape().back() / pieceColumns, pieces());
+}
+
 void Config::cutStretches(const Problem &problem) {
+  valueColumns = pieceColumns;
   for (int64_t column = 0; column < keyDim; column += kSlab) {
-    int64_t piece = std::min(column / halfDim, kHalves);
+    int64_t piece = std::min(column / pieceColumns, pieces());
     int64_t run = runAt(problem, column);
     if (column && stretches.back().piece == piece &&
         stretches.back().run == run) {
@@ -71,7 +92,7 @@ void Config::cutStretches(const Problem &problem) {
       continue;
     }
     stretches.push_back({piece, column, kSlab, run});
-    if (piece < kHalves)
+    if (piece < pieces())
       valueColumns = std::gcd(valueColumns, column);
   }
 }
@@ -82,14 +103,18 @@ void Config::chooseStages(const Problem &problem, const Overrides &overrides) {
   };
   // The other notes fit in what `kTileBytes` leaves.
   constexpr int64_t kShortfallBytes = 4096;
-  int64_t room = kTileBytes - bytes(kRows, keyDim + kKeys);
-  int64_t halves =
-      bytes(kKeys, kHalves * halfDim) + (hasShortfalls ? kShortfallBytes : 0);
+  int64_t room = kTileBytes - bytes(kRows, keyDim + kKeys) -
+                 kKeys * pieceColumns * kPiecesPerRawSlot * rawSlots();
+  int64_t piecesPerHalf = pieces() / kHalves;
+  int64_t stage = bytes(kKeys, kHalves * pieceColumns) +
+                  (hasShortfalls ? kShortfallBytes / piecesPerHalf : 0);
   int64_t rest = bytes(kKeys, restDim());
   // Only Q K^T reads the rest, so it is free again sooner.
-  restStages = 2 * (halves + rest) <= room ? 2 : 1;
-  stages = overrides.keyStages.valueOr(
-      std::min<int64_t>((room - restStages * rest) / halves, 4));
+  restStages = (piecesPerHalf + 1) * stage + 2 * rest <= room ? 2 : 1;
+  stages = std::max(overrides.keyStages.valueOr(std::min<int64_t>(
+                        (room - restStages * rest) / stage, 4)),
+                    piecesPerHalf);
+  noteStages = int64_t(llvm::divideCeil(stages, piecesPerHalf));
 }
 
 namespace {
@@ -125,11 +150,15 @@ private:
     Expr sums;
     Slot slot;
     for (auto [number, stretch] : llvm::enumerate(config.stretches)) {
-      bool isRest = stretch.piece == kHalves;
-      int64_t column = stretch.first - stretch.piece * config.halfDim;
+      bool isRest = stretch.piece == config.pieces();
+      int64_t column = stretch.first - stretch.piece * config.pieceColumns;
       if (column == 0)
-        slot = isRest ? loader.rest.wait() : loader.halves.wait(stretch.piece);
-      Smem keys = (isRest ? loader.rest : loader.halves)[slot];
+        slot = isRest ? loader.rest.wait()
+                      : loader.pieces.wait(stretch.piece % kHalves);
+      // In the loader, this fence would also wait for the next block's copies.
+      if (column == 0 && stretch.piece < config.rawPieces)
+        proxyFence();
+      Smem keys = (isRest ? loader.rest : loader.pieces)[slot];
       sums = wgmma(query[number],
                    transposed(keys.columns(column, stretch.columns)), sums);
       if (number + 1 == config.stretches.size())
@@ -194,7 +223,7 @@ private:
     if (!config.hasShortfalls)
       return tile;
     // The shortfall itself would be rounded by much more than its excess is.
-    Expr row = instance() * (config.halfDim / config.valueColumns) + number;
+    Expr row = config.valueColumn(instance(), number) / config.valueColumns;
     int64_t keys = config.valueKeys;
     Expr excess = slice(readNote(loader.excesses[note], row), first, keys);
     Expr own = tile.columns(first, keys).load(fragment(keys, problem.weight));
@@ -210,7 +239,7 @@ private:
         Expr(0.0).as(fragment(config.valueColumns, builder().getF32Type())));
     work.blocks.forEach([&](const KeyBlock &) {
       Slot note = config.hasShortfalls ? loader.notes.wait() : Slot();
-      Slot v = loader.halves.wait(instance());
+      Slot v = loader.pieces.wait(instance());
       Slot p = weights.wait();
       Expr correction = weights.multiplierIn(p);
       when(any(correction != 1.0), [&] {
@@ -218,23 +247,30 @@ private:
           sum = sum * correction;
       });
       for (auto [number, sum] : llvm::enumerate(sums)) {
-        Smem values = loader.halves[v].columns(number * config.valueColumns,
-                                               config.valueColumns);
+        int64_t column =
+            int64_t(number) * config.valueColumns % config.pieceColumns;
+        if (number && column == 0) {
+          v.release();
+          v = loader.pieces.wait(instance());
+        }
+        Smem values = loader.pieces[v].columns(column, config.valueColumns);
+        Expr product = sum;
         for (int64_t first = 0; first < kKeys; first += config.valueKeys)
-          sum = await(wgmma(
+          product = await(wgmma(
               readWeights(weights.weightsIn(p), note, int64_t(number), first),
-              values.rows(first, config.valueKeys), sum));
+              values.rows(first, config.valueKeys), product));
+        sum = product;
       }
-      if (config.hasShortfalls)
-        note.release();
       v.release();
       p.release();
+      if (config.hasShortfalls)
+        note.release();
     });
     Output::Ending ending = weights.receiveEnding(output);
-    output.write(rowsOf(work.tile),
-                 concat(SmallVector<Expr>(sums.begin(), sums.end())) *
-                     ending.normaliser,
-                 instance() * config.halfDim, ending.mergeMultipliers);
+    for (auto [number, sum] : llvm::enumerate(sums))
+      output.write(rowsOf(work.tile), sum * ending.normaliser,
+                   config.valueColumn(instance(), int64_t(number)),
+                   ending.mergeMultipliers);
   }
 
   const Problem &problem;

@@ -1,7 +1,8 @@
 //===- LatentLoader.cpp - Gathering the rows of the latent kernel ---------===//
 //
-// A block of K comes in three pieces: the two halves of V, and the rest, which
-// only K has.
+// A block of K comes in pieces: some that the two halves of V take in turn, and
+// the rest, which only K has. A piece in fp8 is first copied as raw bytes, a
+// block ahead, so that widening it never waits for memory.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,16 +13,21 @@ namespace mlir::attn::schedules::latent {
 
 Loader::Loader(const Problem &problem, const Config &config)
     : queries("q", swizzled(kRows, config.keyDim, problem.operand), {}),
-      halves("v", swizzled(kKeys, config.halfDim, problem.operand),
+      pieces("v", swizzled(kKeys, config.pieceColumns, problem.operand),
              {.stages = config.stages, .rings = kHalves}),
       problem(problem), config(config) {
   if (config.restDim())
     rest = {"k",
             swizzled(kKeys, config.restDim(), problem.operand),
             {.stages = config.restStages}};
+  if (config.rawPieces)
+    raw = {"raw",
+           inSlabsOf(kSlab, kKeys, kPiecesPerRawSlot * config.pieceColumns,
+                     problem.key.type().getElementType()),
+           {.stages = config.rawSlots()}};
   Type f32 = builder().getF32Type();
   auto declareNotes = [&](StringRef name, int64_t rows, Type element) {
-    return region(name, rowMajor(rows, kKeys, element), config.stages);
+    return region(name, rowMajor(rows, kKeys, element), config.noteStages);
   };
   if (problem.indices)
     listedKeys = declareNotes("keys", 1, builder().getI32Type());
@@ -32,7 +38,7 @@ Loader::Loader(const Problem &problem, const Config &config)
                      problem.weight);
   }
   if (hasNotes())
-    notes = {"notes", {.stages = config.stages}};
+    notes = {"notes", {.stages = config.noteStages}};
   role = {"load",
           {.warps = kWarpgroupWarps, .registers = config.registers.loader}};
 }
@@ -60,23 +66,88 @@ void Loader::writeNotes(const RowLookahead::Row &row) const {
   slot.commit();
 }
 
-void Loader::loadBlock(const RowLookahead::Row &row) const {
-  auto copy = [&](const Ring &ring, const Expr &number, int64_t column) {
+/// The pieces in the `number`th raw slot of a block.
+static auto piecesInRawSlot(const Config &config, int64_t number) {
+  int64_t first = number * kPiecesPerRawSlot;
+  return llvm::seq(first,
+                   std::min(first + kPiecesPerRawSlot, config.rawPieces));
+}
+
+void Loader::gatherRaw(NamedRow row, int64_t number) const {
+  auto own = piecesInRawSlot(config, number);
+  row.column = *own.begin() * config.pieceColumns;
+  Slot slot = raw.acquire();
+  gather(row, raw[slot].columns(0, int64_t(own.size()) * config.pieceColumns),
+         slot);
+  slot.commit();
+}
+
+/// Two slabs of a block, with the second seen as further rows of the first. A
+/// thread's row is then a slab of the key that it names.
+static Smem stackSlabs(Smem tile) {
+  return tile.view(swizzled(2 * kKeys, kSlab, tile.type().getElementType()));
+}
+
+void Loader::widenPiece(const Expr &bytes, ArrayRef<Expr> scales,
+                        int64_t piece) const {
+  Expr values = bytes.cast(problem.operand);
+  if (!scales.empty()) {
+    int64_t run = problem.keyParts.firstColumns / std::ssize(scales);
+    int64_t column = piece * config.pieceColumns;
+    Expr scale = select(threadId() < kKeys, scales[column / run],
+                        scales[(column + kSlab) / run]);
+    // The products are exact in bf16. Kernels have no quick arithmetic in f16.
+    values = problem.operand.isBF16()
+                 ? fma(values, scale.cast(problem.operand), -0.0)
+                 : (bytes.cast(scale.type()) * scale).cast(problem.operand);
+  }
+  Slot slot = pieces.acquire(piece % kHalves);
+  stackSlabs(pieces[slot]).store(values);
+  slot.commit();
+}
+
+/// Also refills the slot, for the `next` block.
+void Loader::widenRaw(ArrayRef<Expr> scales, const NamedRow &next,
+                      int64_t number) const {
+  auto own = piecesInRawSlot(config, number);
+  Slot slot = raw.wait();
+  auto read = [&](int64_t piece) {
+    Smem bytes = stackSlabs(raw[slot].columns(
+        piece % kPiecesPerRawSlot * config.pieceColumns, config.pieceColumns));
+    return bytes.load(tileType(Distribution::Rows, 2 * kKeys, kSlab,
+                               bytes.type().getElementType()));
+  };
+  for (int64_t piece : own) {
+    Expr bytes = read(piece);
+    if (piece + 1 == *own.end())
+      slot.release();
+    widenPiece(bytes, scales, piece);
+  }
+  gatherRaw(next, number);
+}
+
+void Loader::loadBlock(const RowLookahead::Row &row,
+                       const NamedRow &next) const {
+  auto copy = [&](const Ring &ring, const Expr &number, int64_t piece) {
     NamedRow name = row.name;
-    name.column = column;
-    GatheredRow piece(name, problem.keyParts, ring.storage.type().getColumns(),
-                      problem.operand, row.scales);
+    name.column = piece * config.pieceColumns;
+    GatheredRow part(name, problem.keyParts, ring.storage.type().getColumns(),
+                     problem.operand, row.scales);
     Slot slot = ring.acquire(number);
-    piece.copyTo(ring[slot], slot);
-    if (piece.widens())
+    part.copyTo(ring[slot], slot);
+    if (part.widens())
       proxyFence();
     slot.commit();
   };
-  copy(halves, 0, 0);
-  // These copies land while the second half is widened.
-  if (config.restDim())
-    copy(rest, {}, kHalves * config.halfDim);
-  copy(halves, 1, config.halfDim);
+  for (int64_t piece = 0; piece < config.pieces(); ++piece) {
+    // These copies land while the later pieces are widened.
+    if (config.restDim() && piece == config.pieces() / 2)
+      copy(rest, {}, config.pieces());
+    if (piece >= config.rawPieces)
+      copy(pieces, piece % kHalves, piece);
+    else if (piece % kPiecesPerRawSlot == 0)
+      widenRaw(row.scales, next, piece / kPiecesPerRawSlot);
+  }
 }
 
 void Loader::load(const WorkItem &work) const {
@@ -90,18 +161,17 @@ void Loader::load(const WorkItem &work) const {
     slot.commit();
   };
   const Parts &parts = problem.keyParts;
-  // More would take too many registers.
-  constexpr int64_t kMostScalesAhead = 9;
-  bool readsScalesAhead = parts.scales && countRuns(parts) <= kMostScalesAhead;
   RowLookahead rows(work.tile, work.blocks, threadId() % kKeys,
-                    readsScalesAhead ? ArrayRef(parts.scales)
-                                     : ArrayRef<Array>(),
+                    readsScalesAhead(parts) ? ArrayRef(parts.scales)
+                                            : ArrayRef<Array>(),
                     std::max<int64_t>(config.prefetch, 1));
   auto prefetch = [&](int64_t ahead) {
     NamedRow row = rows.peek(ahead);
     row.condition = row.condition & (threadId() >= kKeys);
     GatheredRow::prefetch(row, parts);
   };
+  for (int64_t number = 0; number < config.rawSlots(); ++number)
+    gatherRaw(rows.peek(1), number);
   for (int64_t ahead = 1; ahead <= config.prefetch; ++ahead)
     prefetch(ahead);
 
@@ -122,10 +192,13 @@ void Loader::load(const WorkItem &work) const {
       writeNotes(row);
     if (config.hasShortfalls)
       row.scales = llvm::map_to_vector(row.scales, shortenScale);
-    loadBlock(row);
+    loadBlock(row, rows.peek(1));
     if (!config.converts)
       when(block.step == 0, loadQueries);
   });
+  // The zeros that were gathered for a block after the last.
+  for (int64_t number = 0; number < config.rawSlots(); ++number)
+    raw.wait().release();
 }
 
 } // namespace mlir::attn::schedules::latent
