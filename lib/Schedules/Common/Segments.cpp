@@ -9,53 +9,73 @@ bool hasFp8Values(const Problem &problem) {
 }
 
 namespace {
-/// A run of equal segments, whose size is in units of the shortest.
+/// A run of equal segments, up to the key `end`. Their size is a power of two,
+/// and each starts at a multiple of it.
 struct Tier {
-  int64_t size;
-  int64_t count;
+  int64_t keys;
+  int64_t end = INT32_MAX;
 };
 } // namespace
 
 // Short segments let a short sequence spread over the GPU, and long ones cost
 // less to merge. So their size grows as the square root of their position.
-static ArrayRef<Tier> getTiers(const Problem &problem) {
-  static constexpr Tier kCoarse[] = {
-      {1, 4}, {2, 6}, {4, 12}, {8, 24}, {16, 1 << 16}};
-  static constexpr Tier kFine[] = {
-      {1, 8}, {2, 12}, {4, 24}, {8, 16}, {16, 1 << 16}};
+static SmallVector<Tier> getTiers(const Problem &problem) {
+  constexpr int64_t k = 1024;
+  // A wide output takes longer to merge.
+  if (problem.valueDim > 256)
+    return {{k, 4 * k},
+            {2 * k, 16 * k},
+            {4 * k, 64 * k},
+            {8 * k, 256 * k},
+            {16 * k}};
   // These mostly have room to merge in shared memory, which costs little. What
   // a kernel really does must not count here, since the bits depend on the
   // tiers.
-  bool mergesCheaply = problem.target == Target::SM90 &&
-                       std::max(problem.keyDim, problem.valueDim) <= 128 &&
-                       !hasFp8Values(problem);
-  return mergesCheaply ? ArrayRef(kFine) : kCoarse;
+  if (problem.target == Target::SM90 &&
+      std::max(problem.keyDim, problem.valueDim) <= 128 &&
+      !hasFp8Values(problem))
+    return {{256, 2 * k},    {512, 4 * k},     {k, 8 * k},
+            {2 * k, 64 * k}, {4 * k, 128 * k}, {8 * k}};
+  return {{512, 2 * k}, {k, 8 * k}, {2 * k, 32 * k}, {4 * k, 128 * k}, {8 * k}};
 }
 
-// A wide output takes longer to merge.
 int64_t Segments::leastKeys(const Problem &problem) {
-  return problem.valueDim > 256 ? 1024 : 512;
+  return getTiers(problem).front().keys;
 }
 
 /// Here segments count from key 0.
 static Expr segmentAt(const Problem &problem, const Expr &key) {
-  Expr unit = key / Segments::leastKeys(problem), segment = 0;
-  int64_t first = 0;
-  for (auto [size, count] : getTiers(problem)) {
-    segment = segment + clamp(unit - first, 0, size * count) / size;
-    first += size * count;
+  // Each tier gives a line, and they make a concave curve.
+  Expr segment;
+  int64_t begin = 0, first = 0;
+  for (auto [keys, end] : getTiers(problem)) {
+    Expr own = key / keys + (first - begin / keys);
+    segment = segment.exists() ? min(segment, own) : own;
+    first += (end - begin) / keys;
+    begin = end;
   }
   return segment;
 }
 
 static Expr startOf(const Problem &problem, const Expr &segment) {
-  Expr unit = 0;
-  int64_t first = 0;
-  for (auto [size, count] : getTiers(problem)) {
-    unit = unit + clamp(segment - first, 0, count) * size;
-    first += count;
+  Expr start;
+  int64_t begin = 0, first = 0;
+  for (auto [keys, end] : getTiers(problem)) {
+    Expr own = (segment - first) * keys + begin;
+    start = start.exists() ? max(start, own) : own;
+    first += (end - begin) / keys;
+    begin = end;
   }
-  return unit * Segments::leastKeys(problem);
+  return start;
+}
+
+/// The first key of the segment that holds `key`.
+static Expr startAround(const Problem &problem, const Expr &key) {
+  SmallVector<Tier> tiers = getTiers(problem);
+  Expr mask = -tiers.pop_back_val().keys;
+  for (auto [keys, end] : llvm::reverse(tiers))
+    mask = select(key < end, -keys, mask);
+  return key & mask;
 }
 
 // A superblock of a block list may reach beyond the keys.
@@ -108,11 +128,10 @@ void Segments::forEach(const Expr &begin, const Expr &end,
 
 SegmentCursor::SegmentCursor(const Problem &problem,
                              const BlockSequence &blocks)
-    : problem(problem),
-      begin(startOf(problem, segmentAt(problem, getFirstKey(blocks, 0)))) {}
+    : problem(problem), begin(startAround(problem, getFirstKey(blocks, 0))) {}
 
 void SegmentCursor::moveTo(const KeyBlock &block) {
-  begin = startOf(problem, segmentAt(problem, max(block.firstKey, 0)));
+  begin = startAround(problem, max(block.firstKey, 0));
 }
 
 namespace {
