@@ -70,6 +70,7 @@ attn_library(AttnSchedules
   Forward/Sm90/LatentLoader.cpp
   Forward/Sm90/Narrow.cpp
   Forward/Sm90/NarrowConfig.cpp
+  Forward/Sm90/NarrowLoop.cpp
   Forward/Sm90/Wide.cpp
   LaunchChecks.cpp
   Support.cpp

@@ -39,6 +39,7 @@ public:
     wasRead = true;
     return value.value_or(otherwise);
   }
+  bool isGiven() const { return value.has_value(); }
 
 private:
   friend class ScheduleOptions;

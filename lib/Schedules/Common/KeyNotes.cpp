@@ -4,8 +4,9 @@
 
 namespace mlir::attn::schedules {
 
-/// Scales are read only a step ahead, which does not cover HBM's latency.
+/// A consumer reads scales only a step ahead, and must not wait for HBM.
 constexpr int64_t kPrefetchSteps = 3;
+constexpr int64_t kWriterWarps = 2, kWriterStages = 2;
 
 void leaveScalesToNotes(Problem &problem) {
   auto isPlain = [](Array array, const Parts &parts) {
@@ -24,7 +25,11 @@ void leaveScalesToNotes(Problem &problem) {
       {});
   problem.cachedValueScales = std::exchange(problem.valueParts.scales, {});
   problem.hasParts = false;
-  problem.storedKey = problem.storedValue = problem.key.type().getElementType();
+  Type fp8 = problem.key.type().getElementType();
+  problem.storedKey = problem.storedValue = fp8;
+  if (problem.query.type().getElementType() == fp8 &&
+      !problem.queryParts.scales)
+    problem.operand = fp8;
 }
 
 Expr readNote(Smem notes, const Expr &number) {
@@ -33,7 +38,8 @@ Expr readNote(Smem notes, const Expr &number) {
       Distribution::Fragment, 1, type.getColumns(), type.getElementType()));
 }
 
-KeyNotes::KeyNotes(const Problem &problem, int64_t keys, int64_t instances)
+KeyNotes::KeyNotes(const Problem &problem, int64_t keys, int64_t instances,
+                   const Role::Options &loader)
     : problem(problem), keys(keys) {
   for (Array array : {problem.cachedKeyScales, problem.cachedValueScales})
     if (array)
@@ -41,22 +47,66 @@ KeyNotes::KeyNotes(const Problem &problem, int64_t keys, int64_t instances)
   if (problem.indices)
     listed =
         region("keys", rowMajor(1, keys, builder().getI32Type()), instances);
-  if (!scaleArrays.empty())
-    scales =
-        region("scales",
-               rowMajor(std::ssize(scaleArrays), keys, builder().getF32Type()),
-               instances);
+  if (scaleArrays.empty())
+    return;
+  bool hasWriter = instances == 1;
+  scales = region(
+      "scales", rowMajor(std::ssize(scaleArrays), keys, builder().getF32Type()),
+      hasWriter ? kWriterStages : instances);
+  if (hasWriter) {
+    ring = {"scales_ring", {.stages = kWriterStages}};
+    writer = {"load_scales",
+              {.warps = kWriterWarps, .registers = loader.registers}};
+  }
+}
+
+/// A column beyond the block's keys lies outside the tile, and gets nothing.
+static void writeScales(Smem tile, const RowLookahead::Row &row,
+                        const Expr &column) {
+  for (auto [number, scale] : llvm::enumerate(row.scales))
+    tile.set(scale, number, column);
+}
+
+void KeyNotes::feed(const WorkItem &work) const {
+  if (!writer.value)
+    return;
+  constexpr int64_t kThreads = kWriterWarps * kWarpThreads;
+  auto write = [&] {
+    std::deque<RowLookahead> columns;
+    for (int64_t first = 0; first < keys; first += kThreads)
+      columns.emplace_back(work.tile, work.blocks, (threadId() + first) % keys,
+                           scaleArrays, /*distance=*/1);
+    work.blocks.forEach([&](const KeyBlock &block) {
+      auto rows = llvm::map_to_vector<2>(
+          columns, [&](RowLookahead &own) { return own.advance(block.step); });
+      Slot slot = ring.acquire();
+      for (auto [number, row] : llvm::enumerate(rows))
+        writeScales(scales[slot], row, threadId() + int64_t(number) * kThreads);
+      slot.commit();
+    });
+  };
+  on(writer, [&] { work.blocks.ifAny(write); });
 }
 
 KeyNotes::Reader::Reader(const KeyNotes &notes, const Tile &tile,
                          const BlockSequence &blocks)
     : notes(notes) {
-  if (areNeeded(notes.problem))
+  if (areNeeded(notes.problem) && !notes.writer.value)
     rows.emplace(tile, blocks, threadId() % notes.keys, notes.scaleArrays,
                  notes.scaleArrays.empty() ? 1 : kPrefetchSteps);
 }
 
-void KeyNotes::Reader::advance(const KeyBlock &block) {
+void KeyNotes::Reader::wait() {
+  if (!notes.writer.value)
+    return;
+  slot = notes.ring.wait();
+  scales = notes.scales[slot];
+  // A lone warpgroup has the registers, and nothing else hides its waits.
+  if (notes.problem.cachedKeyScales)
+    keyScales = readNote(scales, 0);
+}
+
+void KeyNotes::Reader::lookUp(const KeyBlock &block) {
   if (!rows)
     return;
   RowLookahead::Row row = rows->advance(block.step);
@@ -67,12 +117,18 @@ void KeyNotes::Reader::advance(const KeyBlock &block) {
       gatherPrefetch(ahead);
   }
   sync();
-  // Threads beyond the block's keys write outside the tile, and so nothing.
-  if (notes.problem.indices)
+  if (notes.problem.indices) {
     notes.listed[instance()].set(row.key, 0, threadId());
-  for (auto [number, scale] : llvm::enumerate(row.scales))
-    notes.scales[instance()].set(scale, number, threadId());
+  } else {
+    scales = notes.scales[instance()];
+    writeScales(scales, row, threadId());
+  }
   sync();
+}
+
+void KeyNotes::Reader::release() const {
+  if (notes.writer.value)
+    slot.release();
 }
 
 Expr KeyNotes::Reader::listedKeys() const {
@@ -80,15 +136,14 @@ Expr KeyNotes::Reader::listedKeys() const {
 }
 
 Expr KeyNotes::Reader::scaleProducts(const Expr &products) const {
-  return notes.problem.cachedKeyScales
-             ? products * readNote(notes.scales[instance()], 0)
-             : products;
+  if (!notes.problem.cachedKeyScales)
+    return products;
+  return products * (keyScales.exists() ? keyScales : readNote(scales, 0));
 }
 
 Expr KeyNotes::Reader::scaleWeights(const Expr &weights) const {
   return notes.problem.cachedValueScales
-             ? weights * readNote(notes.scales[instance()],
-                                  notes.scaleArrays.size() - 1)
+             ? weights * readNote(scales, notes.scaleArrays.size() - 1)
              : weights;
 }
 

@@ -4,12 +4,17 @@
 // them all would take longer than the softmax. So each thread looks up one key,
 // ahead of time, and they exchange their notes through shared memory.
 //
+// A lone warpgroup over an fp8 cache has no time even for that, so two warps of
+// their own look up its scales.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_SCHEDULES_COMMON_KEYNOTES_H
 #define ATTN_SCHEDULES_COMMON_KEYNOTES_H
 
+#include "Common/Ring.h"
 #include "Common/RowLookahead.h"
+#include "Common/Scheduler.h"
 
 namespace mlir::attn::schedules {
 
@@ -27,8 +32,13 @@ public:
   /// A thread looks up one key.
   static constexpr int64_t kMostKeys = kWarpgroupThreads;
 
-  /// Declares no storage unless notes `areNeeded`.
-  KeyNotes(const Problem &problem, int64_t keys, int64_t instances);
+  /// Declares no storage unless notes `areNeeded`. Any warps of its own get the
+  /// registers of a `loader`.
+  KeyNotes(const Problem &problem, int64_t keys, int64_t instances,
+           const Role::Options &loader);
+
+  /// Outside any role: the work of its own warps.
+  void feed(const WorkItem &work) const;
 
   /// For one tile, which has a block.
   class Reader {
@@ -36,8 +46,11 @@ public:
     Reader(const KeyNotes &notes, const Tile &tile,
            const BlockSequence &blocks);
 
-    /// To be called for each block in turn. The warps synchronise.
-    void advance(const KeyBlock &block);
+    // Each block calls these in turn: before its Q K^T starts, while that runs,
+    // and after the last use of its notes. The warps may synchronise.
+    void wait();
+    void lookUp(const KeyBlock &block);
+    void release() const;
 
     /// With key lists: the key of each column, or -1.
     Expr listedKeys() const;
@@ -48,6 +61,9 @@ public:
   private:
     const KeyNotes &notes;
     std::optional<RowLookahead> rows;
+    Slot slot;
+    Smem scales;
+    Expr keyScales;
   };
 
 private:
@@ -55,6 +71,9 @@ private:
   int64_t keys;
   SmallVector<Array, 2> scaleArrays;
   Smem listed, scales;
+  /// Both are empty unless it has warps of its own.
+  Role writer;
+  Pipeline ring;
 };
 
 /// Row `number` of a tile of notes, as a value for each column of a fragment.

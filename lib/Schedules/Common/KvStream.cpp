@@ -99,11 +99,20 @@ Smem KvStream::chunkIn(const Slot &slot, const Chunk &chunk,
              : ring[slot].view(getOperandType(problem, chunk));
 }
 
+/// The page that holds a key, or 0 without pages.
+static Expr readPage(const Tile &tile, const Expr &key) {
+  const Problem &problem = tile.problem;
+  if (!problem.pageTable)
+    return 0;
+  Expr entry = min(key / problem.pageSize, problem.pageTable.size(1) - 1);
+  return problem.pageTable.load({tile.sequence.batch, entry});
+}
+
 /// `keys` rows from `key`, which lie in one page. Rows past the sequence's end
 /// are clipped, since a weight of zero would not hide a NaN among them.
 static Box getBox(const Tile &tile, const BlockSequence &blocks,
-                  const Chunk &chunk, const Expr &key, int64_t keys,
-                  const Expr &column) {
+                  const Chunk &chunk, const Expr &page, const Expr &key,
+                  int64_t keys, const Expr &column) {
   const Problem &problem = tile.problem;
   const Sequence &sequence = tile.sequence;
   Box box{chunk.side == Side::Key ? problem.key : problem.value,
@@ -112,10 +121,9 @@ static Box getBox(const Tile &tile, const BlockSequence &blocks,
           /*clipDimension=*/1,
           problem.hasLengths() ? blocks.keyEnd() - key : Expr()};
   if (problem.pageTable) {
-    Expr entry = min(key / problem.pageSize, problem.pageTable.size(1) - 1);
-    box.start[0] = problem.pageTable.load({sequence.batch, entry});
-    if (blocks.keyBegin().exists())
-      box.start[0] = select(key < blocks.keyBegin(), -1, box.start[0]);
+    box.start[0] = blocks.keyBegin().exists()
+                       ? select(key < blocks.keyBegin(), -1, page)
+                       : page;
     box.start[1] = key % problem.pageSize;
   } else if (problem.keyOffsets) {
     box.start.erase(box.start.begin());
@@ -128,29 +136,46 @@ static Box getBox(const Tile &tile, const BlockSequence &blocks,
 void KvStream::load(const Tile &tile, const BlockSequence &blocks,
                     const Chunk &chunk, const ChunkPosition &position) const {
   int64_t keys = std::gcd(problem.pageSize, chunk.keys);
-  int64_t together = std::gcd(chunk.keys / keys, 4);
+  bool sparesClipping =
+      policy.sparesClipping && converts() && keys < chunk.keys;
+  int64_t together =
+      std::gcd(chunk.keys / keys, sparesClipping ? 8 : policy.copiesTogether);
   Expr firstKey = position.block.firstKey + position.row;
-  // Page numbers are fetched several at a time.
-  auto getBoxes = [&](const Expr &row) {
-    return llvm::map_to_vector(llvm::seq(together), [&](int64_t page) {
-      return getBox(tile, blocks, chunk, firstKey + row + page * keys, keys,
-                    position.column);
+  auto readPages = [&](const Expr &row) {
+    return llvm::map_to_vector(llvm::seq(together), [&](int64_t copy) {
+      return readPage(tile, firstKey + row + copy * keys);
     });
   };
-  SmallVector<Box> ahead;
+  SmallVector<Expr> ahead;
   if (policy.readsPagesAhead)
-    ahead = getBoxes(0);
+    ahead = readPages(0);
   Slot slot = (converts() ? raw : ring).acquire(position.ring);
   Smem target = converts() ? raw[slot].view(getRawType(problem, chunk))
                            : chunkIn(slot, chunk, position.substage);
-  auto start = [&](ArrayRef<Box> boxes, const Expr &row) {
-    for (auto [page, box] : llvm::enumerate(boxes))
-      tmaLoad(box, target.rows(row + page * keys, keys), slot,
-              policy.scope == Scope::Cluster, policy.eviction);
+  auto start = [&](const Expr &row, const Expr &page, bool clips) {
+    Box box = getBox(tile, blocks, chunk, page, firstKey + row, keys,
+                     position.column);
+    if (!clips)
+      box.clipLength = {};
+    tmaLoad(box, target.rows(row, keys), slot, policy.scope == Scope::Cluster,
+            policy.eviction);
   };
-  start(ahead, 0);
-  loop(std::ssize(ahead) * keys, chunk.keys, together * keys,
-       [&](const Expr &row) { start(getBoxes(row), row); });
+  auto startAll = [&](const Expr &first, ArrayRef<Expr> pages) {
+    for (auto [copy, page] : llvm::enumerate(pages))
+      start(first + int64_t(copy) * keys, page, /*clips=*/!sparesClipping);
+  };
+  when(
+      sparesClipping ? firstKey + chunk.keys <= blocks.keyEnd() : true,
+      [&] {
+        startAll(0, ahead);
+        loop(std::ssize(ahead) * keys, chunk.keys, together * keys,
+             [&](const Expr &row) { startAll(row, readPages(row)); });
+      },
+      [&] {
+        loop(0, chunk.keys, keys, [&](const Expr &row) {
+          start(row, readPage(tile, firstKey + row), /*clips=*/true);
+        });
+      });
   slot.commit();
   if (policy.prefetch)
     prefetch(tile, blocks, chunk, position);
@@ -168,8 +193,8 @@ void KvStream::prefetch(const Tile &tile, const BlockSequence &blocks,
     Expr first = blocks[step].firstKey + position.row;
     Expr own = sharers > 1 ? first + ctaRank() * ownKeys : first;
     loop(0, ownKeys, keys, [&](const Expr &row) {
-      tmaPrefetch(
-          getBox(tile, blocks, chunk, own + row, keys, position.column));
+      tmaPrefetch(getBox(tile, blocks, chunk, readPage(tile, own + row),
+                         own + row, keys, position.column));
     });
   });
 }

@@ -78,6 +78,10 @@ Expr OnlineSoftmax::rowMaximum(const Expr &scores) const {
   return exchange ? exchange(Reduction::Max, largest) : largest;
 }
 
+Expr OnlineSoftmax::shiftFor(const Expr &score) const {
+  return fma(score, scale, -getHeadroomBits(problem));
+}
+
 // One FMA scales and shifts a score, unless the scaled reference is too large
 // to serve as the shift. The results of a score region often are.
 Expr OnlineSoftmax::setReference(const Expr &next, const Expr &scores) {
@@ -88,14 +92,14 @@ Expr OnlineSoftmax::setReference(const Expr &next, const Expr &scores) {
     shift = finite(next);
     return scores;
   }
-  double headroom = getHeadroomBits(problem);
-  shift = fma(next, scale, -headroom);
+  shift = shiftFor(next);
   subtractsFirst = false;
   Expr isLarge = abs(shift) > kLargestShift;
   Var result = scores;
-  when(any(isLarge), [&] {
+  hasLargeShift = any(isLarge);
+  when(hasLargeShift, [&] {
     Expr far = isLarge & (next > -INFINITY);
-    shift = select(far, -headroom, finite(shift));
+    shift = select(far, -getHeadroomBits(problem), finite(shift));
     subtractsFirst = any(far);
     when(subtractsFirst, [&] { result = scores - select(far, next, 0.0); });
   });
@@ -124,6 +128,15 @@ Expr OnlineSoftmax::callsForCorrection(const Expr &largest) const {
   return hasLargeScores(problem) ? grown : grown | subtractsFirst;
 }
 
+/// Moves the references that have fallen too far behind. Gives the correction.
+Expr OnlineSoftmax::follow(const Expr &largest, Var &scores) {
+  Expr grown = largest - reference > slack;
+  Expr multiplier = select(grown, exp2((reference - largest) * scale), 1.0);
+  sums = sums * multiplier;
+  scores = setReference(select(grown, largest, reference), scores);
+  return multiplier;
+}
+
 OnlineSoftmax::Correction OnlineSoftmax::observe(const KeyBlock &block,
                                                  Expr &scores,
                                                  const Expr &firstColumn) {
@@ -145,13 +158,8 @@ OnlineSoftmax::Correction OnlineSoftmax::observe(const KeyBlock &block,
     Expr own = ownsRow ? rowMaximum(scores)
                        : reduce(Reduction::Max, scores, {}, width(sums));
     needed = callsForCorrection(own);
-    when(needed, [&] {
-      Expr largest = ownsRow ? own : rowMaximum(own);
-      Expr grown = largest - reference > slack;
-      multiplier = select(grown, exp2((reference - largest) * scale), 1.0);
-      sums = sums * multiplier;
-      result = setReference(select(grown, largest, reference), scores);
-    });
+    when(needed,
+         [&] { multiplier = follow(ownsRow ? own : rowMaximum(own), result); });
   });
   scores = result;
   return {multiplier, needed};
@@ -190,8 +198,41 @@ Expr OnlineSoftmax::weigh(const Expr &scores, int64_t first, int64_t columns) {
 }
 
 void OnlineSoftmax::count(const Expr &weights) {
-  if (!dropout)
-    sums = reduce(Reduction::Add, weights, sums, width(sums));
+  if (dropout)
+    return;
+  // Batch invariance needs the order in which `speculate` adds.
+  sums = problem.batchInvariant
+             ? sums + reduce(Reduction::Add, weights, {}, width(sums))
+             : reduce(Reduction::Add, weights, sums, width(sums));
+}
+
+Expr OnlineSoftmax::speculate(const Expr &scores, Var &output) {
+  assert(!problem.score && !dropout && !exchange);
+  auto weighAll = [&](const Expr &own) {
+    Expr exact = exponentiate(own, 0, width(own));
+    return std::pair(exact.cast(problem.weight),
+                     reduce(Reduction::Add, exact, {}, width(sums)));
+  };
+  Var weights, added;
+  std::tie(weights, added) = weighAll(scores);
+  // No weight exceeds the sum that it is in. Half a bit covers the rounding.
+  double limit = std::exp2(kSlackBits - 0.5 + getHeadroomBits(problem));
+  when(any(added > limit) | hasLargeShift, [&] {
+    Expr largest = rowMaximum(scores);
+    when(callsForCorrection(largest), [&] {
+      Expr isWrong = (largest - reference > slack) |
+                     (abs(shiftFor(reference)) > kLargestShift);
+      Var own = scores;
+      output = output * follow(largest, own);
+      auto [again, sumsAgain] = weighAll(own);
+      // The other rows come out the same. But unless the first weights are used
+      // here, they stay in f32 until after this branch, in twice the registers.
+      weights = select(isWrong, again, weights);
+      added = sumsAgain;
+    });
+  });
+  sums = sums + added;
+  return weights;
 }
 
 void OnlineSoftmax::restart() {

@@ -55,6 +55,12 @@ public:
   Expr weigh(const Expr &scores) { return weigh(scores, 0, width(scores)); }
   void count(const Expr &weights);
 
+  /// Gives the same as the three above, in the weights' own type, for a block
+  /// after the first and without a score region or dropout. It seldom searches
+  /// for a maximum: it weighs at once, and again only if a weight is too large.
+  /// It corrects `output` itself, so no product may be using that.
+  Expr speculate(const Expr &scores, Var &output);
+
   RowSum sum() const;
   /// Forgets all keys so far.
   void restart();
@@ -66,6 +72,8 @@ private:
   Expr rowMaximum(const Expr &scores) const;
   Expr callsForCorrection(const Expr &largest) const;
   Expr exponentiate(const Expr &scores, int64_t first, int64_t columns) const;
+  Expr shiftFor(const Expr &score) const;
+  Expr follow(const Expr &largest, Var &scores);
   Expr setReference(const Expr &next, const Expr &scores);
 
   Rows rows;
@@ -81,6 +89,8 @@ private:
   Var shift;
   /// Whether a row of the warp has its reference subtracted before scaling.
   Var subtractsFirst;
+  /// The same, or a row has no reference yet.
+  Var hasLargeShift = true;
   /// As many partial sums as a thread has neighbouring columns.
   Var sums;
   std::optional<BlockDropout> dropout;

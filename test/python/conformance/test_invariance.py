@@ -18,6 +18,7 @@ SHAPES = {
     "d256": dict(hq=2, hkv=1, d=256),
     "mla": dict(hq=2, hkv=1, d=576),
     "fp8-cache": dict(hq=4, hkv=1, kv_dtype=e4m3),
+    "fp8-cache-d256-window": dict(hq=4, hkv=1, d=256, kv_dtype=e4m3, window=(700, 0)),
     "user-code": dict(
         hq=2, hkv=1, d=64,
         mask_mod=lambda b, h, i, j: (j < 300) | (j > 1400) & (j % 500 > 9),

@@ -87,3 +87,26 @@ SHORT = {
 )
 def test_short_sequences(name):
     assert list(products_by_kernel(shipped.Run(SHORT[name](), "sm_90a"))) == ["prefill_short"]
+
+
+LONG = {
+    "dense": lambda: inputs.dense(380, 700, hq=2, num_splits=1),
+    "steep": lambda: shipped.peaked(inputs.dense(380, 700, hq=2, num_splits=1)),
+    "causal-groups": lambda: inputs.dense(95, 900, hq=8, hkv=2, d=96, causal=True, num_splits=1),
+    "packed": lambda: inputs.ragged([300, 0, 130], [3000, 9, 1500], hq=8, hkv=1, num_splits=1),
+    "padded": lambda: inputs.padded(190, [0, 1, 333, 800], 800, d=104, num_splits=1),
+    "fp8": lambda: inputs.dense(380, 700, hq=2, dtype=e4m3, num_splits=1),
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name == "steep" else pytest.mark.full) for name in LONG],
+)
+def test_long_sequences(name):
+    assert list(products_by_kernel(shipped.Run(LONG[name](), "sm_90a"))) == ["prefill_long"]
+
+
+def test_a_third_warpgroup_is_not_taken_where_it_would_idle():
+    args = inputs.dense(256, 700, hq=2, num_splits=1)
+    assert list(products_by_kernel(shipped.Run(args, "sm_90a"))) == ["prefill"]

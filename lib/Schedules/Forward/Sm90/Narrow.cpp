@@ -1,20 +1,15 @@
 //===- Narrow.cpp - SM90 attention for heads up to 256 --------------------===//
 //
-// Each consumer warpgroup owns 64 rows. In a step it starts Q K^T for this
-// block and P V for the one before, and works on the softmax while the second
-// product runs. Consumers take turns to start their products (ping-pong), so
-// that one's softmax also hides behind the others' products.
-//
-// Prefill has two special forms, for short sequences and for biases.
+// Each consumer warpgroup takes 64 rows from scores to output, by the loop of
+// NarrowLoop.cpp. Prefill has special forms for short sequences, for long ones
+// and for biases.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Common/KeyNotes.h"
-#include "Common/PingPong.h"
-#include "Forward/EarlierSegments.h"
+#include "Forward/ModeChoice.h"
 #include "Forward/Sm90/Crew.h"
 #include "Forward/Sm90/Loaders.h"
-#include "Forward/Sm90/NarrowConfig.h"
+#include "Forward/Sm90/NarrowLoop.h"
 #include "Forward/SpecialPrefill.h"
 
 #include <numeric>
@@ -32,8 +27,12 @@ public:
         queries("q", swizzled(kRows, config.keyDim, problem.operand),
                 {.stages = config.queryStages, .rings = config.consumers}),
         queryLoader(config.isShort ? Role("load_q", config.kv.loader) : Role()),
-        kv(problem, config.kv), notes(problem, config.keys, config.consumers) {
-    if (!config.isShort)
+        notes(problem, config.keys, config.consumers, config.kv.loader),
+        kv(problem, config.kv) {
+    // Every role has its own copy of the code that finds segments.
+    if (config.decodes && problem.batchInvariant)
+      queryLoader = kv.keyLoader();
+    else if (!config.isShort)
       queryLoader = declareQueryLoader(problem, kv, config.kv);
     consumer = Role("consumer", {.warps = kWarpgroupWarps,
                                  .instances = config.consumers,
@@ -58,6 +57,7 @@ public:
   void run(const WorkItem &work, const Output &output) {
     Crew crew = config.isShort ? Crew(work.tile, kRows, nextConsumer) : Crew();
     on(queryLoader, [&] { loadQueries(work, crew); });
+    notes.feed(work);
     kv.feed(work, [&](const KvSource::Feed &feed) {
       work.blocks.forEach([&](const KeyBlock &block) {
         feed(Side::Key, {block});
@@ -98,13 +98,7 @@ private:
       });
   }
 
-  void inTurn(Body startProducts) const {
-    pingPong.beginTurn();
-    startProducts();
-    pingPong.endTurn();
-  }
-
-  /// Gives back the slots unread, in the order in which `attend` takes them.
+  /// Gives back the slots unread, in the main loop's order.
   void standBy(const BlockSequence &blocks) const {
     blocks.ifAny([&] {
       kv.wait(Side::Key).release();
@@ -118,93 +112,23 @@ private:
 
   void consume(const WorkItem &work, const Crew &crew,
                const Output &output) const {
-    auto type = tileType(Distribution::Fragment, kRows, config.valueDim,
-                         builder().getF32Type());
-    Rows rows{work.tile, firstRow(crew, instance()) +
-                             iota(getRowVectorType(type, problem.operand), 0)};
-    ScoreTransform transform(work.tile);
-    OnlineSoftmax softmax(rows, transform, config.polynomial);
-    Var accumulator = Expr(0.0).as(type);
-    std::optional<EarlierSegments> earlier;
+    RowState state(config, work.tile, firstRow(crew, instance()));
+    auto &[rows, transform, softmax, sums, earlier] = state;
     if (config.mergesSegments)
       earlier.emplace(rows, work.blocks, softmax, transform.remainingScale(),
                       merged[instance()]);
     work.blocks.ifAny([&] {
-      attend(work.blocks, rows, transform, softmax, accumulator, earlier);
+      runMainLoop({config, queries, kv, notes, biasTiles, pingPong},
+                  work.blocks, state);
     });
     Output::Ending ending = output.end(
-        rows, softmax, earlier ? earlier->finish(accumulator) : softmax.sum());
-    Expr result = accumulator * ending.normaliser;
+        rows, softmax, earlier ? earlier->finish(sums) : softmax.sum());
+    Expr result = sums * ending.normaliser;
     if (config.tmaOutput)
       storeByTma(work.tile, firstRow(crew, instance()), result);
     else
       output.write(rows, result, 0, ending.mergeMultipliers);
     output.writeLse(rows, ending);
-  }
-
-  void attend(const BlockSequence &blocks, const Rows &rows,
-              const ScoreTransform &transform, OnlineSoftmax &softmax,
-              Var &accumulator, std::optional<EarlierSegments> &earlier) const {
-    KeyNotes::Reader note(notes, rows.tile, blocks);
-    Slot q = queries.wait(instance());
-    Factor query = queries[q];
-    if (config.queriesInRegisters) {
-      query = queries[q].load(tileType(Distribution::Fragment, kRows,
-                                       config.keyDim, problem.operand));
-      q.release();
-    }
-
-    Expr products, sums, scores;
-    Slot k = kv.wait(Side::Key), v;
-    auto weigh = [&](const KeyBlock &block) {
-      note.advance(block);
-      scores = await(products);
-      k.release();
-      SmallVector<Preloaded> biases;
-      if (biasTiles)
-        biases = biasTiles->take(scores, instance());
-      scores = note.scaleProducts(scores);
-      scores = problem.indices
-                   ? transform.applyToListed(scores, rows, note.listedKeys())
-                   : transform.apply(scores, rows, block, 0, biases);
-      OnlineSoftmax::Correction correction = softmax.observe(block, scores);
-      scores = softmax.weigh(scores);
-      softmax.count(scores);
-      scores = note.scaleWeights(scores);
-      return correction;
-    };
-    inTurn([&] { products = wgmma(query, kv.keysIn(k)); });
-    weigh(blocks[0]);
-    Var weights = scores.cast(problem.weight);
-
-    auto startOutput = [&] {
-      v = kv.wait(Side::Value);
-      sums = wgmma(weights, kv.valuesIn(v), accumulator);
-    };
-    blocks.splitRestByMask(transform.mayUnmask(), [&](const KeyBlock &block) {
-      k = kv.wait(Side::Key);
-      inTurn([&] {
-        products = wgmma(query, kv.keysIn(k));
-        startOutput();
-      });
-      EarlierSegments::Handover handover{.isDue = false};
-      if (earlier)
-        handover = earlier->prepareFor(block);
-      OnlineSoftmax::Correction correction = weigh(block);
-      accumulator = await(sums);
-      v.release();
-      weights = scores.cast(problem.weight);
-      when(correction.needed | handover.isDue, [&] {
-        when(
-            handover.isDue, [&] { earlier->take(handover, accumulator); },
-            [&] { accumulator = accumulator * correction.multiplier; });
-      });
-    });
-    if (!config.queriesInRegisters)
-      q.release();
-    startOutput();
-    accumulator = await(sums);
-    v.release();
   }
 
   void storeByTma(const Tile &tile, const Expr &row, const Expr &result) const {
@@ -221,8 +145,8 @@ private:
   const Config &config;
   Ring queries;
   Role queryLoader;
-  KvSource kv;
   KeyNotes notes;
+  KvSource kv;
   Role consumer;
   std::optional<BiasTiles> biasTiles;
   Smem outgoing, merged;
@@ -274,16 +198,8 @@ static std::optional<SpecialPrefill> findBiased(const Problem &problem,
   return {{makeSchedule(problem, overrides, config), "_bias", fits}};
 }
 
-std::optional<SpecialPrefill> findSpecialPrefill(const Problem &problem,
-                                                 const Overrides &overrides) {
-  if (!suitsNarrow(problem))
-    return std::nullopt;
-  if (tilesBiases(problem, overrides))
-    return findBiased(problem, overrides);
-  if (!isPlain(problem) || problem.keyDim + problem.valueDim > 128 ||
-      problem.left.exists())
-    return std::nullopt;
-
+static SpecialPrefill makeShort(const Problem &problem,
+                                const Overrides &overrides) {
   constexpr int64_t kLongest = 256;
   auto isShort = [&](Array offsets, const Expr &rows) {
     return (offsets ? rows / max(problem.batch, 1) : rows) <= kLongest;
@@ -294,7 +210,46 @@ std::optional<SpecialPrefill> findSpecialPrefill(const Problem &problem,
   Expr applies = (countTiles(problem, schedule.tiling) > 2 * smCount()) &
                  isShort(problem.queryOffsets, problem.query.size(-3)) &
                  isShort(problem.keyOffsets, problem.mostKeys());
-  return {{schedule, "_short", applies, /*isShort=*/true}};
+  return {schedule, "_short", applies, /*isShort=*/true};
+}
+
+static SpecialPrefill makeLong(const Problem &problem,
+                               const Overrides &overrides) {
+  Schedule general = scheduleNarrow(problem, overrides);
+  Schedule schedule =
+      makeSchedule(problem, overrides, {problem, overrides, Form::Long});
+  // On an H100, a score takes this part of its usual time, in percent. A third
+  // consumer helps most where products are short.
+  int64_t rowBytes = bytesOf(problem.keyDim, problem.operand) +
+                     bytesOf(problem.valueDim, problem.weight);
+  int64_t percent = rowBytes > 384 ? 95 : 91;
+  return {schedule, "_long",
+          estimatePrefill(problem, schedule.tiling) * percent <
+              estimatePrefill(problem, general.tiling) * 100};
+}
+
+std::optional<SpecialPrefill> findSpecialPrefill(const Problem &problem,
+                                                 const Overrides &overrides) {
+  if (!suitsNarrow(problem))
+    return std::nullopt;
+  if (tilesBiases(problem, overrides))
+    return findBiased(problem, overrides);
+  if (!isPlain(problem) || problem.left.exists())
+    return std::nullopt;
+  if (problem.keyDim + problem.valueDim <= 128)
+    return makeShort(problem, overrides);
+  // Sizes that a user has chosen for two consumers may not fit three.
+  for (const Override *size :
+       {&overrides.consumers, &overrides.keys, &overrides.keyStages,
+        &overrides.valueStages, &overrides.queryStages,
+        &overrides.queryRegisters})
+    if (size->isGiven())
+      return std::nullopt;
+  Config general(problem, overrides, Form::General);
+  if (general.speculates && general.consumers == 2 && general.cluster == 1 &&
+      general.keyDim <= 128)
+    return makeLong(problem, overrides);
+  return std::nullopt;
 }
 
 } // namespace mlir::attn::schedules

@@ -23,17 +23,30 @@ static bool onlyAddsBias(const Problem &problem, ArrayRef<Bias> biases) {
          problem.score->front().getOperations().size() <= kMostOps;
 }
 
+static bool gainsBySpeculating(const Problem &problem, int64_t consumers) {
+  // The search for a maximum hides behind the products of wider heads, and
+  // behind the exponentials of narrower ones or a softcap's tanh.
+  bool isExposed = problem.valueDim <= 128 &&
+                   problem.valueDim > (consumers == 3 ? 32 : 64) &&
+                   !problem.softcap.exists();
+  // A score region's results often keep growing, and warps that convert leave
+  // too few registers.
+  return isExposed && !problem.score && !problem.widensValues() &&
+         !problem.dropout.exists() && !KeyNotes::areNeeded(problem);
+}
+
 Config::Config(const Problem &problem, const Overrides &overrides, Form form)
     : isShort(form == Form::Short),
       keyDim(roundUp(problem.keyDim, problem.columnGranule())),
       valueDim(roundUp(problem.valueDim, problem.columnGranule())),
-      polynomial(overrides.polynomial.valueOr(0)), plain(isPlain(problem)) {
+      polynomial(overrides.polynomial.valueOr(0)), plain(isPlain(problem)),
+      decodes(overrides.decodes()) {
   // Slabs of 16 columns take TMA more copies than those of 32. They pay only
   // for heads of 72 and 80, which would otherwise be padded to 96.
-  bool hasThinSlabs =
-      plain && !overrides.decodes() && !problem.dropout.exists() &&
-      problem.operand == problem.weight && roundUp(problem.keyDim, 16) == 80 &&
-      roundUp(problem.valueDim, 16) == 80;
+  bool hasThinSlabs = plain && !decodes && !problem.dropout.exists() &&
+                      problem.operand == problem.weight &&
+                      roundUp(problem.keyDim, 16) == 80 &&
+                      roundUp(problem.valueDim, 16) == 80;
   if (hasThinSlabs)
     keyDim = valueDim = 80;
   queriesInRegisters = overrides.queryRegisters.valueOr(0) >= keyDim;
@@ -45,16 +58,17 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
   bool isLean = plain || onlyAddsBias(problem, biases);
   consumers = choose<int64_t>(
       {
-          {overrides.decodes() || (problem.indices && problem.group <= kRows),
-           1},
+          {decodes || (problem.indices && problem.group <= kRows), 1},
           // Short products leave the softmax exposed unless a third warpgroup
           // helps.
           {isLean && keyDim + valueDim <= 128, 3},
           {hasThinSlabs && !multicasts, 3},
+          {form == Form::Long, 3},
       },
       2);
   if (!isShort)
     consumers = overrides.consumers.valueOr(consumers);
+  speculates = !decodes && gainsBySpeculating(problem, consumers);
   pingPong =
       consumers > 1 && !isShort && overrides.pingPong.valueOr(valueDim <= 128);
   bool converts = problem.widensValues() || problem.dequantises();
@@ -63,8 +77,7 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
           // Warps that convert need more than those that only start copies.
           {problem.dequantises() && consumers == 1,
            {.loaders = 128, .consumers = 240}},
-          {converts && consumers == 1 && problem.batchInvariant,
-           {.loaders = 80, .consumers = 248}},
+          {converts && consumers == 1, {.loaders = 80, .consumers = 256}},
           {converts && consumers == 3, {.loaders = 56, .consumers = 152}},
           {converts, {.loaders = 56, .consumers = 224}},
           {consumers == 3, {.loaders = 32, .consumers = 160}},
@@ -78,8 +91,7 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
       // Two warpgroups have all that they can address, with no budget.
       {.loaders = 0, .consumers = 0});
   chooseKeys(problem, overrides);
-  tmaOutput =
-      !overrides.decodes() && !problem.batchInvariant && !problem.indices;
+  tmaOutput = !decodes && !problem.batchInvariant && !problem.indices;
   tmaOutput = tmaOutput && overrides.tmaOutput.valueOr(room(problem) >= 0);
   mergesSegments = problem.batchInvariant && valueDim <= 128;
   // A lone consumer needs K for so little of a step that one stage will do.
@@ -88,6 +100,11 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
   mergesSegments = mergesSegments && room(problem) >= 0;
   chooseStages(problem, overrides);
   kv.policy.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
+  // Segments take much code, and a launch fetches only 64 KiB of it ahead.
+  if (decodes && problem.batchInvariant)
+    kv.policy.copiesTogether = 2;
+  // The checker cannot follow that branch through block lists or segments.
+  kv.policy.sparesClipping = !problem.mask && !problem.batchInvariant;
   assignLoaders(kv, problem, /*warpgroups=*/consumers == 1 ? 2 : 1,
                 registers.loaders);
 }
@@ -107,7 +124,6 @@ static int64_t chooseInvariantKeys(const Problem &problem) {
 void Config::chooseKeys(const Problem &problem, const Overrides &overrides) {
   if (problem.batchInvariant)
     return setKeys(chooseInvariantKeys(problem));
-  bool decodes = overrides.decodes();
   int64_t tileRegisters = choose<int64_t>(
       {
           {consumers == 3, 128},
@@ -158,14 +174,13 @@ void Config::chooseStages(const Problem &problem, const Overrides &overrides) {
   // Segments make many work items. But raw fp8 has more need of the room.
   bool reloadsOften = problem.batchInvariant && !problem.widensValues();
   queryStages = overrides.queryStages.valueOr(
-      (!overrides.decodes() || problem.gathers() || reloadsOften) &&
-              room(problem) >= 0
+      (!decodes || problem.gathers() || reloadsOften) && room(problem) >= 0
           ? 2
           : 1);
 
   int64_t deepest = choose<int64_t>(
       {
-          {!overrides.decodes(), 4},
+          {!decodes, 4},
           // Conversion adds to the latency that the ring must cover.
           {problem.widensValues(), 8},
           {keyDim + valueDim < 128, 4},

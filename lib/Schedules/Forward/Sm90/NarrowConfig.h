@@ -15,6 +15,8 @@ enum class Form : uint8_t {
   General,
   /// For sequences that seldom fill a tile. Consumers work on several at once.
   Short,
+  /// For long sequences. A third consumer shares each block of K and V.
+  Long,
   /// With biases that TMA can load.
   Biased,
 };
@@ -50,6 +52,9 @@ struct Config {
   } registers;
   bool plain;
   bool queriesInRegisters, pingPong, tmaOutput = false;
+  bool decodes;
+  /// Whether `OnlineSoftmax::speculate` weighs the blocks without a mask.
+  bool speculates;
   /// Whether it keeps `EarlierSegments`.
   bool mergesSegments = false;
   KvSource::Config kv;
