@@ -101,7 +101,8 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
   chooseStages(problem, overrides);
   kv.policy.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
   // Segments take much code, and a launch fetches only 64 KiB of it ahead.
-  if (decodes && problem.batchInvariant)
+  // But with fp8, the loaders must keep up with twice as many pages.
+  if (decodes && problem.batchInvariant && !hasFp8Values(problem))
     kv.policy.copiesTogether = 2;
   // The checker cannot follow that branch through block lists or segments.
   kv.policy.sparesClipping = !problem.mask && !problem.batchInvariant;
