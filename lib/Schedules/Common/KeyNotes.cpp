@@ -25,11 +25,7 @@ void leaveScalesToNotes(Problem &problem) {
       {});
   problem.cachedValueScales = std::exchange(problem.valueParts.scales, {});
   problem.hasParts = false;
-  Type fp8 = problem.key.type().getElementType();
-  problem.storedKey = problem.storedValue = fp8;
-  if (problem.query.type().getElementType() == fp8 &&
-      !problem.queryParts.scales)
-    problem.operand = fp8;
+  problem.storedKey = problem.storedValue = problem.key.type().getElementType();
 }
 
 Expr readNote(Smem notes, const Expr &number) {
