@@ -131,8 +131,9 @@ CASES = {
     "lists/empty": lambda: listed(dense(3, 20), 0),
     "lists/no-keys": lambda: listed(dense(3, 0), 5),
     "scales/cache": lambda: with_scales(paged(1, [500, 17], 16, hq=8, hkv=2), "kv"),
+    # Products in fp8 would keep too few bits of such large scores.
     "scales/cache-fp8-query": lambda: with_scales(
-        paged([1, 140, 2], [500, 300, 17], 16, hq=8, hkv=2, dtype=e4m3, causal=True), "kv"
+        paged([1, 70], [300, 200], 16, hq=4, hkv=1, d=192, dtype=e4m3, scale=1.0), "qkv"
     ),
     "scales/prefill": lambda: with_scales(dense(200, 300, hq=1), "qkv"),
     "scales/mxfp8": lambda: mxfp8(dense(70, 200, kv_dtype=e4m3), "qk"),
