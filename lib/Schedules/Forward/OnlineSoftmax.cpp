@@ -207,7 +207,7 @@ void OnlineSoftmax::count(const Expr &weights) {
 }
 
 Expr OnlineSoftmax::speculate(const Expr &scores, Var &output) {
-  assert(!problem.score && !dropout && !exchange);
+  assert(!problem.score && !dropout && !exchange && !polynomial);
   auto weighAll = [&](const Expr &own) {
     Expr exact = exponentiate(own, 0, width(own));
     return std::pair(exact.cast(problem.weight),
@@ -237,6 +237,7 @@ Expr OnlineSoftmax::speculate(const Expr &scores, Var &output) {
 
 void OnlineSoftmax::restart() {
   reference = -INFINITY;
+  hasLargeShift = true;
   sums = 0.0;
 }
 

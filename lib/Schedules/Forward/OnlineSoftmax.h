@@ -56,9 +56,10 @@ public:
   void count(const Expr &weights);
 
   /// Gives the same as the three above, in the weights' own type, for a block
-  /// after the first and without a score region or dropout. It seldom searches
-  /// for a maximum: it weighs at once, and again only if a weight is too large.
-  /// It corrects `output` itself, so no product may be using that.
+  /// after the first and without a score region, dropout or the polynomial,
+  /// which must not overflow. It seldom searches for a maximum: it weighs at
+  /// once, and again only if a weight is too large. It corrects `output`
+  /// itself, so no product may be using that.
   Expr speculate(const Expr &scores, Var &output);
 
   RowSum sum() const;

@@ -87,6 +87,15 @@ def test_values_that_only_prefill_widens_beforehand_give_the_same_bits(d, where)
         np.testing.assert_array_equal(*(judge.to_float64(last(r)) for r in (prefilled, decoded)))
 
 
+def test_a_segment_may_start_with_a_block_that_some_rows_do_not_see(where):
+    def mask(b, h, i, j):
+        return (j < 192) | (j < 256) & (i >= 64) | (j >= 256) & (j % 2 == 0)
+
+    args = inputs.dense(128, 512, hq=1, mask_mod=mask, num_splits=1)
+    results = attn_mlir.attention(**judge.place(args, where), batch_invariant=True, return_lse=True)
+    judge.check_result(args, *results)
+
+
 def test_what_cannot_be_invariant_is_refused():
     args = inputs.dense(2, 2)
     with pytest.raises(attn_mlir.UnsupportedError, match="cannot go with dropout"):

@@ -51,3 +51,11 @@ def test_each_sequence_goes_to_one_kernel(most, where, monkeypatch):
         args = inputs.paged(queries, [300, 1500, 9, 0, 70, 33], 16, hq=4, hkv=1, d=64, causal=True)
         args["out"] = inputs.normal(*args["q"].shape)
         judge.check(args, where)
+
+
+@pytest.mark.full
+def test_the_polynomial_never_meets_a_score_far_above_the_reference(where, monkeypatch):
+    monkeypatch.setenv("ATTN_SCHEDULE", "polynomial=16")
+    args = inputs.dense(128, 512, hq=1, num_splits=1)
+    args["q"][:], args["k"][:], args["k"][:, 56] = 1, 0, 12
+    judge.check(args, where)

@@ -1,8 +1,8 @@
 //===- LatentLoader.cpp - Gathering the rows of the latent kernel ---------===//
 //
 // A block of K comes in pieces: some that the two halves of V take in turn, and
-// the rest, which only K has. A piece in fp8 is first copied as raw bytes, a
-// block ahead, so that widening it never waits for memory.
+// the rest, which only K has. If its width and scales allow, a piece in fp8 is
+// first copied as raw bytes, a block ahead, to hide the latency of memory.
 //
 //===----------------------------------------------------------------------===//
 

@@ -68,7 +68,8 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
       2);
   if (!isShort)
     consumers = overrides.consumers.valueOr(consumers);
-  speculates = !decodes && gainsBySpeculating(problem, consumers);
+  speculates =
+      !decodes && !polynomial && gainsBySpeculating(problem, consumers);
   pingPong =
       consumers > 1 && !isShort && overrides.pingPong.valueOr(valueDim <= 128);
   bool converts = problem.widensValues() || problem.dequantises();
