@@ -59,3 +59,14 @@ def test_the_polynomial_never_meets_a_score_far_above_the_reference(where, monke
     args = inputs.dense(128, 512, hq=1, num_splits=1)
     args["q"][:], args["k"][:], args["k"][:, 56] = 1, 0, 12
     judge.check(args, where)
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:.*has no effect")
+@pytest.mark.parametrize("overrides", ["key_stages=1", "late_commit=1 decode_late_commit=1"])
+def test_a_gathered_latent_is_late_only_with_room_for_two_blocks(overrides, monkeypatch):
+    monkeypatch.setenv("ATTN_SCHEDULE", overrides)
+    args = inputs.listed(inputs.dense(3, 300, hq=16, hkv=1, d=576, num_splits=1), 200)
+    judge.check(inputs.latent(args), "sm_90a")
+    front, tail = inputs.quantised(args["k"][..., :64].copy()), args["k"][..., 64:].copy()
+    judge.check(args | dict(k=(front, tail), v=(front, tail[..., :448])), "sm_90a")

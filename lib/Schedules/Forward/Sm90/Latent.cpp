@@ -35,10 +35,6 @@ Config::Config(const Problem &problem, const Overrides &overrides)
   // Two stages are too few to hide HBM's latency, unless raw bytes add a third.
   prefetch = overrides.prefetch.valueOr(!rawPieces &&
                                         (converts || overrides.decodes()));
-  // A late product also delays the next load, which could not begin if the
-  // rings held less than two blocks.
-  isLate = !rawPieces &&
-           overrides.lateCommit.valueOr(!converts && !overrides.decodes()) > 0;
   bool userCode = problem.score || problem.mask;
   // Queries in registers spare shared memory's bandwidth, but leave the roles
   // no registers for anything out of the ordinary.
@@ -48,6 +44,10 @@ Config::Config(const Problem &problem, const Overrides &overrides)
                                           plain ? halfDim : 0) >= halfDim;
   cutStretches(problem);
   chooseStages(problem, overrides);
+  // A late product also delays the next load, which could never begin if the
+  // rings held less than two blocks.
+  isLate = stages * kHalves >= 2 * pieces() &&
+           overrides.lateCommit.valueOr(!converts && !overrides.decodes()) > 0;
   registers = choose<Registers>(
       {
           {firstHalfInRegisters, {.loader = 40, .scores = 152, .output = 160}},
