@@ -11,6 +11,7 @@
 
 #include "Backward/Schedule.h"
 #include "Backward/ScoreGradient.h"
+#include "Common/Fragment.h"
 
 namespace mlir::attn::schedules {
 
@@ -79,10 +80,6 @@ private:
     SmallVector<std::pair<Factor, Columns>, 2> own;
   };
   using Add = Expr (Kernel::*)(const Held &, const Step &, const Expr &) const;
-
-  static RankedTensorType fragment(int64_t columns, Type element) {
-    return tileType(Distribution::Fragment, kRows, columns, element);
-  }
 
   void consume(const Sweep &sweep, Matrix summed, Add add) const {
     Expr rows = (config.cluster > 1 ? ctaRank() * kRows : 0) +

@@ -14,6 +14,7 @@ SHAPES = {
     # References move often here, and in the next only some rows' are too large for one FMA.
     "steep": dict(hq=4, hkv=1, scale=0.4),
     "very-steep": dict(hq=4, hkv=1, d=64, scale=64.0),
+    "very-steep-d128": dict(hq=4, hkv=1, scale=45.0),
     "d72-softcap": dict(hq=6, hkv=2, d=72, softcap=10.0),
     "d256": dict(hq=2, hkv=1, d=256),
     "mla": dict(hq=2, hkv=1, d=576),

@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Forward/Sm90/Latent.h"
+#include "Common/Fragment.h"
 #include "Common/GatheredRow.h"
 #include "Common/KeyNotes.h"
 #include "Forward/Sm90/WeightHandoff.h"
@@ -137,10 +138,6 @@ public:
   }
 
 private:
-  static RankedTensorType fragment(int64_t columns, Type element) {
-    return tileType(Distribution::Fragment, kRows, columns, element);
-  }
-
   static Rows rowsOf(const Tile &tile) {
     return {tile, iota(fragment(0, builder().getI32Type()), 0)};
   }
@@ -254,12 +251,10 @@ private:
           v = loader.pieces.wait(instance());
         }
         Smem values = loader.pieces[v].columns(column, config.valueColumns);
-        Expr product = sum;
         for (int64_t first = 0; first < kKeys; first += config.valueKeys)
-          product = await(wgmma(
+          sum = await(wgmma(
               readWeights(weights.weightsIn(p), note, int64_t(number), first),
-              values.rows(first, config.valueKeys), product));
-        sum = product;
+              values.rows(first, config.valueKeys), sum));
       }
       v.release();
       p.release();

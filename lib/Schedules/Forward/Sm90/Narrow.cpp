@@ -214,8 +214,8 @@ static SpecialPrefill makeShort(const Problem &problem,
 }
 
 static SpecialPrefill makeLong(const Problem &problem,
-                               const Overrides &overrides) {
-  Schedule general = scheduleNarrow(problem, overrides);
+                               const Overrides &overrides,
+                               const Tiling &general) {
   Schedule schedule =
       makeSchedule(problem, overrides, {problem, overrides, Form::Long});
   // On an H100, a score takes this part of its usual time, in percent. A third
@@ -225,7 +225,7 @@ static SpecialPrefill makeLong(const Problem &problem,
   int64_t percent = rowBytes > 384 ? 95 : 91;
   return {schedule, "_long",
           estimatePrefill(problem, schedule.tiling) * percent <
-              estimatePrefill(problem, general.tiling) * 100};
+              estimatePrefill(problem, general) * 100};
 }
 
 std::optional<SpecialPrefill> findSpecialPrefill(const Problem &problem,
@@ -248,7 +248,8 @@ std::optional<SpecialPrefill> findSpecialPrefill(const Problem &problem,
   Config general(problem, overrides, Form::General);
   if (general.speculates && general.consumers == 2 && general.cluster == 1 &&
       general.keyDim <= 128)
-    return makeLong(problem, overrides);
+    return makeLong(problem, overrides,
+                    makeSchedule(problem, overrides, general).tiling);
   return std::nullopt;
 }
 

@@ -10,12 +10,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Forward/Sm90/NarrowLoop.h"
+#include "Common/Fragment.h"
 
 namespace mlir::attn::schedules::narrow {
-
-static RankedTensorType fragment(int64_t columns, Type element) {
-  return tileType(Distribution::Fragment, kRows, columns, element);
-}
 
 static RankedTensorType getOutputType(const Config &config) {
   return fragment(config.valueDim, builder().getF32Type());

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Common/Fragment.h"
 #include "Forward/Schedule.h"
 #include "Forward/Sm90/Loaders.h"
 #include "Forward/Sm90/WeightHandoff.h"
@@ -172,10 +173,6 @@ public:
   }
 
 private:
-  static RankedTensorType fragment(int64_t columns, Type element) {
-    return tileType(Distribution::Fragment, kRows, columns, element);
-  }
-
   static Rows rowsOf(const Tile &tile) {
     return {tile,
             ctaRank() * kRows + iota(fragment(0, builder().getI32Type()), 0)};
