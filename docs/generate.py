@@ -86,9 +86,10 @@ def ops_page(records: Records) -> Iterator[str]:
 def passes_page(records: Records) -> Iterator[str]:
     yield from ["# Pass reference", NOTICE]
     yield (
-        "Each pass is an option of `fa-opt`. `--attn-compile` runs them as `fa-compile` does, in "
-        "the order of [Pipeline.cpp](../lib/Pipeline/Pipeline.cpp), and takes `allow-undecided` "
-        "and the options of `--attn-expand`: `fa-opt --attn-compile=target=sm_90a FILE`."
+        "Each pass is an option of `fa-opt`. `--attn-compile` runs those of the first section as "
+        "`fa-compile` does, in the order of [Pipeline.cpp](../lib/Pipeline/Pipeline.cpp). It takes "
+        "`allow-undecided` and the options of `--attn-expand`: "
+        "`fa-opt --attn-compile=target=sm_90a FILE`."
     )
     yield "## Passes"
     yield from pass_entries(records)

@@ -8,11 +8,12 @@ include "mlir/Pass/PassBase.td"
 def InlineHelpersPass : Pass<"attn-inline-helpers", "::mlir::ModuleOp"> {
   let summary = "Replace each call in a kernel by the body of its helper";
   let description = [{
-    A helper is a private `func.func` of one block, which may call others but not
-    itself. It takes and gives numbers, register tiles, futures and storage, and
-    takes memrefs. It may compute, access storage, run `attn.wgmma` and
-    `attn.sync`, and print. Ops that name a barrier, a pipeline or a kernel's
-    argument, and `attn.mma`, must stand in the kernel itself.
+    A helper is a private `func.func` of one block, which may call others but
+    not itself. It takes and gives numbers, register tiles, futures and storage,
+    and takes memrefs. It may compute, access storage, run `attn.wgmma` and
+    `attn.sync`, and print. Ops of `attn` that name a barrier, a pipeline or a
+    kernel's argument must stand in the kernel itself. So must `attn.mma`,
+    `attn.mma.scaled` and `attn.tmem.copy`.
 
     Errors in inlined code point at both the op and the call. Helpers that are no
     longer called are removed.
@@ -52,7 +53,7 @@ def CheckProtocolPass : Pass<"attn-check-protocol", "KernelOp"> {
 }
 
 def LayoutStoragePass : Pass<"attn-layout-storage", "KernelOp"> {
-  let summary = "Give regions, barriers and TMEM tiles their offsets";
+  let summary = "Give shared and tensor memory their offsets";
   let description = [{
     Keeps each `offset` that is written, and places the other declarations
     around those. Later passes read the offsets. It refuses a kernel that needs

@@ -60,12 +60,12 @@ def attention(
         score_mod: (score, batch, head, q_index, k_index, *aux) -> score; runs after softcap.
         mask_mod: (batch, head, q_index, k_index, *aux) -> True where the key is visible.
         block_mask: A PyTorch `BlockMask`, or `BlockLists`. It hides keys in addition to `mask_mod`.
-        aux: Arrays and scalars for the two functions. Their values never force a recompile,
-            and nor do those of tensors that the functions capture.
+        aux: Arrays and scalars for the two functions. Their values force no recompile, unless
+            they turn an integer power into a float. Nor do those of captured tensors.
         cu_seqlens_q: [batch + 1] int32 offsets into a packed q.
         cu_seqlens_k: [batch + 1] int32 offsets into a packed k and v.
-        max_seqlen_q: A hint for choosing a schedule; a wrong one costs only speed. One that is
-            on a GPU is not read.
+        max_seqlen_q: A hint for choosing between the prefill and decode kernels; a wrong one
+            costs only speed. One that is on a GPU is not read.
         max_seqlen_k: Likewise.
         seqlens_k: [batch] int32 keys in use. What lies beyond never reaches the result.
         page_table: [batch, max_pages] int32; needs `seqlens_k`. Unused entries may hold anything.

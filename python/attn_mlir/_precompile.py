@@ -11,7 +11,7 @@ _targets: list[str] = []
 
 @contextlib.contextmanager
 def precompile(target: str) -> Iterator[None]:
-    """Inside it, a call on host arrays compiles its kernels for `target` and runs nothing.
+    """Inside it, attention on host arrays compiles its kernels for `target` and runs nothing.
 
     The results are zeros. The cubins go to the on-disk cache, where the same call on a GPU finds
     them.

@@ -10,8 +10,8 @@ def RaisePass : Pass<"attn-raise"> {
   let description = [{
     Replaces a product, a softmax and a product on tensors,
     `torch.aten.scaled_dot_product_attention` or `iree_linalg_ext.attention` by
-    `attn.attention`. Any other softmax is left alone, with a remark that says
-    why.
+    `attn.attention`. Any other softmax is left alone. If it is on tensors, a
+    remark says why.
   }];
   let dependentDialects = [
     "AttnDialect", "arith::ArithDialect", "cf::ControlFlowDialect",

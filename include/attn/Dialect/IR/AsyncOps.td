@@ -284,8 +284,9 @@ def WgmmaOp : Attn_RoleOp<"wgmma", [Attn_EffectsByType]> {
   let description = [{
     It computes `a * b`, plus the accumulator if one is given. That may be the
     future of an earlier product. The operands are as for `attn.mma`, except
-    that `a` lies in shared memory or in a `fragment` register tile. Tiles in
-    shared memory are in use until the result has been waited for.
+    that `a` lies in shared memory or in a `fragment` register tile. With 8-bit
+    elements, `b` must be transposed and `a` must not. Tiles in shared memory
+    are in use until the result has been waited for.
 
     An 8-bit `a` in registers has its columns in another order than the hardware
     wants, so threads first exchange them. `interleaved` saves that exchange: it
@@ -315,9 +316,10 @@ def WgmmaWaitOp : Attn_RoleOp<"wgmma.wait", [
         : !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
   }];
   let description = [{
-    Products that were started after it stay in flight. To free the operands of
-    a product that a later one accumulates into, wait for its future and leave
-    the result unused.
+    Up to seven later products stay in flight. Those started inside a branch or
+    a loop in between do not count, so the wait may cover more. To free the
+    operands of a product that a later one accumulates into, wait for its future
+    and leave the result unused.
   }];
   let arguments = (ins Attn_FutureType:$future);
   let results = (outs Attn_Tile:$result);
@@ -339,8 +341,8 @@ def TmemLoadOp : Attn_RoleOp<"tmem.load", [Attn_Ordered]> {
   }];
   let description = [{
     A tile of 128 rows loads with the layout `rows` or `lane_fragment`, and one
-    of 64 rows with `fragment`. It may have any width. Each warp reads only its
-    own rows.
+    of 64 rows with `fragment`. It may have any width that the layout allows,
+    and 8-bit elements need `rows`. Each warp reads only its own rows.
   }];
   let arguments = (ins Attn_Read<Attn_TmemType, TensorMemory>:$source);
   let results = (outs Attn_Tile:$result);

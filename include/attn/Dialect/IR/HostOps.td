@@ -41,11 +41,13 @@ def AttentionOp : Attn_AttentionOp<"attention"> {
     | `q_scales`, `k_scales`, `v_scales` | Like the fp8 matrix that they scale, but with `n` columns of f32 or e8m0. Each multiplies one `n`th of a row |
     | `k_tail`, `v_tail` | Like `key` and `value`: more columns for each row, such as MLA's rotary columns. They have no scales |
 
-    Head counts, head sizes, the page size and the columns of scales are static.
-    Everything else may be dynamic. A row that sees no key gives 0, and an `lse`
-    of minus infinity.
-    The weights are rounded to the type of `query` before they multiply `value`.
-    For an fp8 query they are f16, or bf16 if the op has scales or tails.
+    `value` and `output` may have another `d` than `query` and `key`, and the
+    columns of a tail count towards it. Head counts, head sizes, the page size
+    and the columns of scales are static. Everything else may be dynamic. A row
+    that sees no key gives 0. Its `lse` is its sink, or minus infinity without
+    `sinks`. The weights are rounded to the type of `query` before they multiply
+    `value`. For an fp8 query they are f16, or bf16 if the op has scales or
+    tails.
 
     The diagonal joins the last query to the last key, or with `top_left` the
     first to the first. `causal` hides keys to its right; `window_left` and
@@ -64,12 +66,12 @@ def AttentionOp : Attn_AttentionOp<"attention"> {
     dropped depends only on the seed and on (batch, head, query, key).
 
     `heads_first` swaps the head and sequence dimensions of `query`, `key`,
-    `value` and `output`. `value_in_key` says that `value` is a view of the
-    first columns of `key`, so that a kernel can load it once. `num_splits`,
-    `max_seqlen_q` and `max_seqlen_k` are hints: they affect speed and rounding
-    only, and 0 means unknown. With `batch_invariant`, the bits of a row depend
-    only on its query and on the keys that it sees: not on the batch, the other
-    queries, the page size or the hints.
+    `value`, `output`, the scales and the tails. `value_in_key` says that
+    `value` is a view of the first columns of `key`, so that a kernel can load
+    it once. `num_splits`, `max_seqlen_q` and `max_seqlen_k` are hints: they
+    affect speed and rounding only, and 0 means unknown. With `batch_invariant`,
+    the bits of a row depend only on its query and on the keys that it sees: not
+    on the batch, the other queries, the page size or the hints.
 
     The attribute `attn.ordinary_scale` promises that `scale` and `softcap` lie
     between 2^-63 and 2^63, and a launch checks it. The kernel then needs no

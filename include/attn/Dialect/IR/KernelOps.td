@@ -34,7 +34,7 @@ def KernelOp : Attn_Op<"kernel", [
 
     The compiler writes the code that starts the kernel, which initialises
     barriers and allocates tensor memory. It also writes the code that ends it,
-    which waits for stores and MMA signals in flight, holds each CTA until its
+    which waits for stores and for releases `by mma`, holds each CTA until its
     whole cluster is done, and frees tensor memory.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
@@ -62,10 +62,11 @@ def RoleOp : Attn_DeclarationOp<"role"> {
   }];
   let description = [{
     A role has `instances` copies, each of `warps` warps, which all run the same
-    code. To hold register tiles it needs exactly four warps, a warpgroup.
+    code. To hold register tiles, each instance needs exactly four warps, a
+    warpgroup.
 
-    Roles take the CTA's warps in the order of their declarations. A role of
-    four warps or more starts a new warpgroup.
+    Roles take the CTA's warps in the order of their declarations. A role whose
+    `warps` is four or more starts a new warpgroup.
 
     `registers` is how many registers each thread may use, as `setmaxnreg` sets
     it. If one role has such a budget, all must, and roles that share a
@@ -121,8 +122,8 @@ def TileLoopOp : Attn_Op<"tile_loop", [
   let description = [{
     A persistent kernel has one cluster for each SM, or for a few SMs, and each
     cluster computes many tiles. This is that loop. It stands outside `attn.on`,
-    so every role takes the same tiles in the same order. Roles do not wait for
-    each other between tiles.
+    so every role takes the same tiles in the same order. Unless the loop is
+    `dynamic`, roles do not wait for each other between tiles.
 
     It counts as `scf.for` does, from the lower bound up to but not including
     the upper one, in positive steps. `iter_args` carries scalars from one tile
@@ -131,15 +132,17 @@ def TileLoopOp : Attn_Op<"tile_loop", [
     The range of a `dynamic` loop is that of the whole grid. Each tile goes to
     one cluster, and a cluster that finishes early takes more of them. The role
     in parentheses, usually the one that loads, asks for the next tile when it
-    has done its work on the present one. It runs at most two tiles ahead of the
-    other roles. Tiles are handed out roughly in order, so put long ones first.
+    has done its work on the present one. At most two answers wait for the other
+    roles to read them. Tiles are handed out roughly in order, so put long ones
+    first.
 
     Launch such a kernel on a one-dimensional grid with a cluster for each tile.
     Any other positive size gives the same results. On SM100, running clusters
     cancel those that have not started and take their tiles (cluster launch
     control). On SM90, the launch plan cuts the grid to one CTA for each SM, and
     clusters take tiles from an atomic counter in the workspace, which a small
-    kernel clears before each launch.
+    kernel clears before each launch. If tiles report their progress, SM100 uses
+    that counter too.
 
     So not every cluster of the grid runs, and the kernel may use neither
     `attn.cluster_id` nor `attn.cluster_count`. It has at most one dynamic loop,

@@ -9,13 +9,15 @@ def TicketTakeOp : Attn_RoleOp<"ticket.take", [Attn_Ordered]> {
   }];
   let description = [{
     `attn-lower-dynamic-loops` emits this op, and the protocol checker does not
-    follow it. Write a dynamic `attn.tile_loop` instead.
+    understand it. Write a dynamic `attn.tile_loop` instead.
 
     Cluster `c` starts with the loop's iteration `c`, and a *ticket* is the number
     of the iteration that it runs next. With a counter, the ticket is the number
     of clusters in the grid plus the counter, which grows by one. Without one,
     SM100 cancels a cluster that has not started and gives its number. It must
-    not be asked again once it has found none.
+    not be asked again once it has found none. If tiles report their progress, a
+    cluster also needs a ticket for its first iteration, and each iteration is
+    its ticket less the number of clusters.
 
     The ticket goes to the same 16 bytes of every CTA in the cluster. In each it
     makes one arrival on the barrier, whose phase lasts until it has landed.
@@ -56,8 +58,8 @@ def CursorOp : Attn_Op<"cursor", [
     %kv_cursor = attn.cursor "kv" : memref<index>
   }];
   let description = [{
-    This is a `memref.alloca` that has a name and starts at 0. The passes that
-    follow the protocol checker emit it, and the checker does not follow it.
+    This is a `memref.alloca` that has a name and starts at 0. Passes emit it
+    after the protocol checker has run, and the checker does not understand it.
   }];
   let arguments = (ins StrAttr:$name);
   let results = (outs Res<MemRefRankOf<[Index], [0]>, "", [MemAlloc]>:$result);

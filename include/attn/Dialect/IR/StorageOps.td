@@ -201,8 +201,8 @@ def SmemConvertOp : Attn_RoleOp<"smem.convert", [Attn_Ordered]> {
     stored KxN. With `interleaved` too, each 16 rows become columns in the order
     0 1 8 9 2 3 10 11 4 5 12 13 6 7 14 15, which `attn.wgmma` describes.
 
-    The role's warps divide the work in an unspecified way, with ordinary loads
-    and stores.
+    The instance's warps divide the work in an unspecified way, with ordinary
+    loads and stores.
   }];
   let arguments = (ins Attn_Read<Attn_SmemType, SharedMemory>:$source,
                        Attn_Written<Attn_SmemType, SharedMemory>:$destination,

@@ -87,7 +87,8 @@ class Attn_SignalSlotOp<string mnemonic>
   let description = [{
     With `by mma`, the threads go on at once, and the tensor cores send the
     signal when all of the instance's earlier MMAs and `attn.tmem.copy`s have
-    finished. A role may hold a slot for any time, and carry it through loops.
+    finished. A role may hold a slot for any time, and carry it through
+    `scf.for` and `scf.if`.
   }];
   let arguments = (ins Attn_SlotType:$slot,
       DefaultValuedAttr<Attn_Signaller, "Signaller::Threads">:$by);
@@ -267,8 +268,9 @@ def ProgressReportOp : Attn_ProgressOp<"progress.report"> {
   let description = [{
     `progress` has an element for each tile of a dynamic `attn.tile_loop`, and
     the launch plan clears it. The instance's elected thread raises that of the
-    present tile to `mark`, and so publishes the writes to global memory that
-    came before. TMA stores first need an `attn.tma.wait_landed`.
+    present tile to `mark`, and so publishes its earlier writes to global
+    memory. Other threads' writes first need an `attn.sync`, and TMA stores an
+    `attn.tma.wait_landed`.
 
     One role, with one instance, makes all reports. When it leaves a tile, it
     reports the largest mark.

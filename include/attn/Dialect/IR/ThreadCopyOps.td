@@ -80,8 +80,8 @@ def GatherOp : Attn_RoleOp<"gather", [
 
     As with `attn.tma.load`, the acquired slot, or the barrier, is not full until
     the copies have landed, and the role must still commit it. Consumers need no
-    `attn.proxy_fence`, as their wait includes one. The pipeline or barrier
-    cannot have `scope = pair`.
+    `attn.proxy_fence`, as their wait includes one if TMA or an MMA may use the
+    tile. The pipeline or barrier cannot have `scope = pair`.
 
     With `unaligned`, the memref may have any strides. Rows that start and end on
     multiples of 4 bytes are then copied 4 bytes at a time, and any others by
@@ -121,8 +121,8 @@ def GatherScaledOp : Attn_RoleOp<"gather.scaled", [
     must be a multiple of 16. The product is taken in f32 and rounded to f16 or
     bf16. A row that reads as zero ignores its factors.
 
-    The rows pass through registers, so the op has finished when it returns.
-    Every warp writes all over the tile, as with `attn.deposit`. `unaligned` is
+    The rows pass through registers, so the op has finished when it returns. As
+    with `attn.deposit`, the tile counts as written by all warps. `unaligned` is
     as for `attn.gather`.
   }];
   let arguments = (ins Attn_Read<AnyStridedMemRef, GlobalMemory>:$memory,

@@ -156,7 +156,9 @@ def TileMapOp : Attn_RoleOp<"tile.map", [RecursiveMemoryEffects]> {
   let description = [{
     The region takes one element of each input. An input with one value for each
     row or column is broadcast. The region may use outside scalars, load from
-    global memory and update it with `memref.atomic_rmw`.
+    global memory and update it with `memref.atomic_rmw`. If the result has one
+    value for each row or column, every thread that holds a copy runs the
+    region.
   }];
   let arguments = (ins Variadic<Attn_Tile>:$inputs);
   let results = (outs Attn_Tile:$result);
@@ -213,8 +215,9 @@ def TileLoadOp : Attn_RoleOp<"tile.load", [Attn_Ordered]> {
   }];
   let description = [{
     The two tiles have the same shape and element type. A tile with one value
-    for each of M rows lies in shared memory as 1xM. 16-bit fragments are read
-    with `ldmatrix`. If `transposed`, an MxN tile lies in shared memory as NxM.
+    for each of M rows lies in shared memory as 1xM. 16-bit tiles of layout
+    `fragment` or `lane_fragment` are read with `ldmatrix`. If `transposed`, an
+    MxN tile lies in shared memory as NxM.
   }];
   let arguments = (ins Attn_Read<Attn_SmemType, SharedMemory>:$source,
                        UnitAttr:$transposed);
@@ -234,10 +237,11 @@ def TileStoreOp : Attn_RoleOp<"tile.store", [Attn_Ordered]> {
   }];
   let description = [{
     Shapes are as for `attn.tile.load`, and each warp writes only its own rows.
-    16-bit fragments use `stmatrix`. A `transposed` tile, or one with a value for
-    each column, counts as accessed by all warps, so the role must synchronise
-    between such a store and any other access. Every warp holds a copy of each
-    column's value, and the first warp stores it.
+    16-bit tiles of layout `fragment` or `lane_fragment` use `stmatrix`. A
+    `transposed` tile, or one with a value for each column, counts as accessed
+    by all warps, so the role must synchronise between such a store and any
+    other access. Every warp holds a copy of each column's value, and the first
+    warp stores it.
   }];
   let arguments = (ins Attn_Tile:$value,
                        Attn_Written<Attn_SmemType, SharedMemory>:$destination,
