@@ -3,6 +3,7 @@
 #include "Clock/Profile.h"
 #include "Machine/GlobalOrder.h"
 #include "Ptx/Lexer.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Alignment.h"
 #include "llvm/Support/Threading.h"
@@ -226,9 +227,6 @@ static void runClusters(Grid &grid) {
   work();
   for (std::future<void> &helper : helpers)
     helper.get();
-  if (grid.launch.onWarning)
-    for (const auto &warning : llvm::make_second_range(grid.warnings))
-      grid.launch.onWarning(warning.second);
   if (!failures.empty())
     throw Failure(failures.begin()->second);
 }
@@ -251,6 +249,12 @@ llvm::Error Program::run(const Launch &launch) const try {
   GlobalOrder order;
   if (grid.kernel.pollsGlobalMemory && launch.strict)
     grid.globalOrder = &order;
+  // A fault that stops the kernel may follow from those that it survived.
+  llvm::scope_exit warn([&] {
+    if (launch.onWarning)
+      for (const auto &warning : llvm::make_second_range(grid.warnings))
+        launch.onWarning(warning.second);
+  });
   // The clock and the trace take one cluster after another.
   if (grid.kernel.pollsGlobalMemory && !profile && !grid.traceFile)
     runInTurns(grid);

@@ -20,8 +20,10 @@ def test_each_racing_instruction_warns_once_and_the_kernel_goes_on():
     assert [warning.filename.endswith("snippets.py") for warning in caught] == [True]
 
 
-def test_other_kinds_still_stop_the_kernel_after_the_warnings():
-    snippet = Snippet(f"{WRITE} {READ} SYNC trap;")
+# Clusters that may wait for each other run in turns.
+@pytest.mark.parametrize("poll", ["", "ld.acquire.gpu.global.u32 %r0, [%in];"])
+def test_other_kinds_still_stop_the_kernel_after_the_warnings(poll):
+    snippet = Snippet(f"{poll} {WRITE} {READ} SYNC trap;")
     with pytest.warns(RuntimeWarning, match="^race"), pytest.raises(attn_mlir.KernelFault) as stop:
         snippet.run(warn=["race", "phase"])
     assert stop.value.kind == "trap"
