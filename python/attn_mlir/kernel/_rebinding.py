@@ -10,25 +10,23 @@ import functools
 import numbers
 from types import CodeType
 
-from ._writer import Value, user_frames
+from ._writer import user_frames
 
 _STOPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE", "RETURN_", "RAISE_", "RERAISE")
 
 
 class Locals:
-    """The numbers and values that the calling function's variables hold at the start of a body."""
+    """What the calling function's variables hold at the start of a body."""
 
     def __init__(self) -> None:
         self._frame = next(user_frames())
-        variables = self._frame.f_locals.items()
-        self._before = {name: x for name, x in variables if isinstance(x, Value | numbers.Number)}
+        self._before = dict(self._frame.f_locals)
 
     def check(self) -> None:
         """Call this when the function has just left the body."""
         frame, now = self._frame, self._frame.f_locals
         for name, old in self._before.items():
-            new = now.get(name, old)
-            is_same = new is old or (_is_number(old) and _is_number(new) and new == old)
+            is_same = _is_same(old, now.get(name, old))
             if not is_same and _is_read_next(frame.f_code, frame.f_lasti, name):
                 raise ValueError(
                     f"'{name}' is assigned in a run-time loop or branch, and read after it; "
@@ -36,8 +34,11 @@ class Locals:
                 )
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Number)
+def _is_same(old: object, new: object) -> bool:
+    if isinstance(old, tuple | list) and isinstance(new, tuple | list):
+        return len(old) == len(new) and all(map(_is_same, old, new))
+    are_plain = all(isinstance(x, numbers.Number | str) for x in (old, new))
+    return new is old or (are_plain and new == old)
 
 
 @functools.lru_cache

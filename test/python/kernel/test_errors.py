@@ -170,6 +170,20 @@ def early_exit_from_an_inner_loop(x):
             break
 
 
+def number_in_place_of_none(x):
+    found = None
+    with ak.when(x[0] > 0):
+        found = 5.0
+    x[0] = found
+
+
+def tuple_from_a_branch(x):
+    signs = 1.0, -1.0
+    with ak.when(x[0] > 0):
+        signs = signs[::-1]
+    x[0] = signs[0]
+
+
 def stray_otherwise(x):
     with ak.when(x[0] > 0):
         pass
@@ -190,6 +204,8 @@ def changed_type(x):
         (swapped_values, ValueError, "changes a Python value"),
         (value_from_a_branch, ValueError, "keep it in an ak.var"),
         (number_from_a_branch, ValueError, "'sign' is assigned in a run-time loop or branch"),
+        (number_in_place_of_none, ValueError, "'found' is assigned"),
+        (tuple_from_a_branch, ValueError, "'signs' is assigned"),
         (choice_in_an_unrolled_loop, ValueError, "'chosen' is assigned"),
         (count_of_iterations, ValueError, "'count' is assigned"),
         (value_through_a_list, ValueError, "has ended"),
