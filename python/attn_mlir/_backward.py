@@ -110,6 +110,10 @@ def check_differentiable(problem: Problem) -> None:
         raise UnsupportedError("attention has no gradient with these inputs in parts; join them")
     if any(name in problem.arrays or name in problem.scalars for name in _problem.DESCALES):
         raise UnsupportedError("attention has no gradient with a 'descale'; use 'scale'")
+    if problem.score and problem.score.detaches:
+        raise UnsupportedError(
+            "attention has no gradient if 'score_mod' detaches a value; detach the tensor outside"
+        )
 
 
 def _needs_copy(name: str, array: Layout) -> bool:

@@ -46,6 +46,7 @@ class Region(NamedTuple):
     scalars: list[tuple[str, Any, str]]
     # For those that are sizes, the array's position in `aux` and the dimension.
     sizes: dict[str, tuple[int, int]]
+    detaches: bool
 
 
 def aux_type(position: int, value: Any) -> ArrayType | Kind:
@@ -203,4 +204,5 @@ def trace(name: str, tape: str | None, aux: Sequence[Any]) -> Region | None:
         scalars = [(x.name, x.compute(values), x.dtype) for x in arguments]
     except OverflowError as error:
         raise ValueError(f"'{name}' cannot take the scalars in 'aux': {error}") from error
-    return Region(body, scalars, {x.name: x.size_of for x in arguments if x.size_of})
+    sizes = {x.name: x.size_of for x in arguments if x.size_of}
+    return Region(body, scalars, sizes, detaches=";detach " in f";{tape}")

@@ -322,7 +322,7 @@ def emit(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
 def evaluate(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls a function on the host's own numbers."""
     with np.errstate(all="ignore"):
-        if name == "literal":
+        if name in ("literal", "detach"):
             return args[0]
         if name in _OPERATORS:
             return _OPERATORS[name][1](*args)

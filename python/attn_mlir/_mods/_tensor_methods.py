@@ -42,6 +42,12 @@ def _same(x: Traced) -> Traced:
     return x
 
 
+def _detach(x: Traced) -> Traced:
+    """A region cannot stop a gradient, so this step only marks one that should."""
+    x.apply("detach", (0,), {})
+    return x
+
+
 def _cast(dtype: str) -> Method:
     return lambda x: x.astype(dtype)
 
@@ -211,7 +217,8 @@ def _activation(function: Method) -> Method:
 
 COMPOSITES: dict[str, Method] = {
     **{name: _cast(dtype) for name, dtype in _CASTS.items()},
-    **dict.fromkeys(["contiguous", "detach"], _same),
+    "contiguous": _same,
+    "detach": _detach,
     "clone": lambda x: x if x.ndim else x.astype(x),
     **dict.fromkeys(["to", "type", "type_as"], _to),
     "full_like": _full_like,

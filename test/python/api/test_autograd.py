@@ -150,11 +150,12 @@ def test_a_second_derivative_is_refused(leaves):
         first.sum().backward()
 
 
-def test_pages_and_fp8_are_refused_only_when_differentiated(leaves, device):
+def test_what_has_no_gradient_is_refused_only_when_differentiated(leaves, device):
     q, k, v = leaves
     numbers = torch.tensor([[0], [40]], dtype=torch.int32, device=device)
     for reason, out in {
         "page_table": attn_mlir.attention(q, k, v, page_table=numbers[:1], seqlens_k=numbers[1]),
+        "detaches": attn_mlir.attention(q, k, v, score_mod=lambda s, *_: s * s.detach()),
         "fp8": attn_mlir.attention(q, *(x.detach().to(torch.float8_e4m3fn) for x in (k, v))),
     }.items():
         with pytest.raises(UnsupportedError, match=reason):
