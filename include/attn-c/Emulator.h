@@ -70,7 +70,7 @@ typedef struct AttnEmulation {
   uint32_t strict;
 } AttnEmulation;
 
-/** Runs a grid to its end, with every check on. */
+/** Runs a grid to its end, or to its first fault. */
 AttnStatus attnEmulate(const AttnEmulation *emulation);
 
 typedef struct AttnWarnings {

@@ -44,7 +44,8 @@ void attnRun(AttnEmbeddedKernel *kernel, const AttnArgument *arguments);
  *  The one in libattn_runner enqueues it on `stream`, a CUstream of the primary
  *  context of GPU 0, with a workspace from that stream's memory pool. It waits
  *  for the kernel only if `stream` is null. On a failure it prints why and
- *  keeps the error for attnRunTakeError, but does not fill the outputs. */
+ *  keeps the error for attnRunTakeError, but does not fill the outputs. Where
+ *  attnRun would emulate, it does too, and then needs host memory. */
 void attnRunOnStream(AttnEmbeddedKernel *kernel, const AttnArgument *arguments,
                      void *stream);
 

@@ -13,7 +13,8 @@ def InlineHelpersPass : Pass<"attn-inline-helpers", "::mlir::ModuleOp"> {
     and takes memrefs. It may compute, access storage, run `attn.wgmma` and
     `attn.sync`, and print. Ops of `attn` that name a barrier, a pipeline or a
     kernel's argument must stand in the kernel itself. So must `attn.mma`,
-    `attn.mma.scaled` and `attn.tmem.copy`.
+    `attn.mma.scaled`, `attn.tmem.copy`, `attn.inline_ptx`, `attn.cluster_id`,
+    `attn.cluster_count`, `attn.await_previous` and `attn.start_next`.
 
     Errors in inlined code point at both the op and the call. Helpers that are no
     longer called are removed.
@@ -78,10 +79,11 @@ def LowerDynamicLoopsPass
 def LowerPipelinesPass : Pass<"attn-lower-pipelines", "KernelOp"> {
   let summary = "Replace pipelines by mbarriers and a cursor for each role";
   let description = [{
-    Each `attn.tile_loop` first becomes an `scf.for`. A cursor is a role's position
-    in a ring, and gives the slot and its phase. Arrival counts come from the
-    roles that signal. Before a producer exits, it waits for the releases that
-    MMAs have yet to signal.
+    Dynamic tile loops must already be lowered, and each other `attn.tile_loop`
+    first becomes an `scf.for`. A cursor is a role's position in a ring, and
+    gives the slot and its phase. Arrival counts come from the roles that
+    signal. Before a producer exits, it waits for the releases that MMAs have
+    yet to signal.
   }];
   let dependentDialects = [
     "arith::ArithDialect", "memref::MemRefDialect", "scf::SCFDialect"];

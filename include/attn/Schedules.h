@@ -18,7 +18,8 @@ using SizeBuilder = function_ref<Value(Value array, int64_t dimension)>;
 /// run time: dynamic sizes agree, and scalars are in their ranges.
 void emitOperandChecks(AttentionOpInterface op, SizeBuilder getSize);
 
-/// Whether `convert-attn-to-nvvm` takes `op`, if that is of arith or math.
+/// Whether `convert-attn-to-nvvm` takes `op` without its math library, if that
+/// is of arith or math.
 bool canLowerInKernel(Operation *op);
 
 } // namespace mlir::attn

@@ -75,7 +75,7 @@ def attention(
         dropout_p: The chance that a weight is set to 0. The others are divided by 1 - dropout_p.
         dropout_seed: An integer, or an array of one int64. Defaults to one drawn from PyTorch's
             generator, or for NumPy arrays from NumPy's.
-        num_splits: How many ways to split the keys; None chooses.
+        num_splits: A hint of how many ways to split the keys; None chooses.
         batch_invariant: Gives a row the same bits in any batch, decoded or prefilled in any chunks,
             with any page size and any hints.
         out: Where to write the result, with any strides; bfloat16 or float16.

@@ -49,7 +49,8 @@ def attention_backward(
         lse: What it also returned with `return_lse`.
         grad_out: The gradient of `out`, with any strides.
         grad_lse: The gradient of `lse`; None for 0.
-        **keywords: Those of the forward call, except `out` and `return_lse`. Dropout needs its `dropout_seed`.
+        **keywords: Those of the forward call, except `out` and `return_lse`. Dropout needs its
+            `dropout_seed`.
     """
     if unknown := sorted(keywords.keys() - _KEYWORDS.keys()):
         raise TypeError(f"attention_backward() got an unexpected keyword argument '{unknown[0]}'")

@@ -1,8 +1,8 @@
 //===- SmemLayout.h - Where a tile's elements lie in shared memory --------===//
 //
 // A 128x128 bf16 tile with the 128-byte swizzle is two slabs of 64 columns,
-// 16384 bytes apart. A slab is row-major, except that the 16-byte chunk number
-// within each row is XORed with the row number modulo 8.
+// 16384 bytes apart. A slab is row-major, except that the number of each
+// 16-byte piece within a row is XORed with the row number modulo 8.
 //
 //===----------------------------------------------------------------------===//
 

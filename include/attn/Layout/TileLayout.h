@@ -4,7 +4,7 @@
 // part that depends on the register. In a 64x16 fragment, thread 37 starts at
 // (17, 2), and its eight registers add (0, 0) (0, 1) (8, 0) (8, 1) (0, 8)
 // (0, 9) (8, 8) (8, 9). Registers 2i and 2i + 1 are neighbours in a row in
-// every layout, so they can be packed.
+// every tile with columns, so they can be packed.
 //
 //===----------------------------------------------------------------------===//
 

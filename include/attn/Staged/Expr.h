@@ -59,8 +59,9 @@ private:
   Location outer;
 };
 
-/// An SSA value, or a literal that takes the type of whatever it meets. On its
-/// own, an integer is an `index` and a real number an `f32`.
+/// An SSA value, or a literal that takes the type of whatever it meets. But
+/// a real number turns an integer into an `f32`. On its own, an integer is an
+/// `index` and a real number an `f32`.
 class Expr {
 public:
   Expr() = default;

@@ -1,7 +1,7 @@
 //===- Kernel.h - Writing an attn.kernel in C++ ---------------------------===//
 //
-// Each op that a kernel can hold has a handle or a function here, or in Expr.h.
-// docs/ops.md says what the ops do.
+// Handles and functions that emit a kernel's ops. Expr.h has arithmetic and
+// control flow, and docs/ops.md says what the ops do.
 //
 //   launch({.name = "copy", .target = target}, clusters, [&] {
 //     Smem tiles = region("tiles", swizzled(64, 64, bf16), 2);

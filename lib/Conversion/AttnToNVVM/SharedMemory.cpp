@@ -61,7 +61,7 @@ void KernelLowering::forEachSmemAccess(TypedValue<SmemType> smem,
   for (int64_t reg = 0; reg < threads.registers();) {
     Position at = threads.registerPosition(reg);
     int64_t count = matrices && at.column + 8 == threads.columns ? 4 : widest;
-    // The swizzle permutes a row's chunks and repeats every eight rows, so only
+    // The swizzle permutes a row's pieces and repeats every eight rows, so only
     // the offset within a slab takes part in the XOR.
     int64_t offset = layout.linearOffset(at.row, at.column);
     int64_t inSlab = layout.swizzle ? offset % layout.swizzle : 0;

@@ -44,20 +44,20 @@ public:
 } // namespace
 
 void Payload::readShared(Access &access, const Location &from) {
-  for (uint32_t i = 0; i < data.size(); i += chunkBytes) {
+  for (uint32_t i = 0; i < data.size(); i += pieceBytes) {
     uint32_t offset = emulator::swizzle(from.offset + i, swizzle);
-    access.shared(*from.cta, offset, chunkBytes);
-    std::memcpy(&data[i], &from.cta->shared[offset], chunkBytes);
-    std::memcpy(&undefined[i], &from.cta->undefined[offset], chunkBytes);
+    access.shared(*from.cta, offset, pieceBytes);
+    std::memcpy(&data[i], &from.cta->shared[offset], pieceBytes);
+    std::memcpy(&undefined[i], &from.cta->undefined[offset], pieceBytes);
   }
 }
 
 void Payload::writeShared(Access &access, const Location &to) const {
-  for (uint32_t i = 0; i < data.size(); i += chunkBytes) {
+  for (uint32_t i = 0; i < data.size(); i += pieceBytes) {
     uint32_t offset = emulator::swizzle(to.offset + i, swizzle);
-    access.shared(*to.cta, offset, chunkBytes);
-    std::memcpy(&to.cta->shared[offset], &data[i], chunkBytes);
-    std::memcpy(&to.cta->undefined[offset], &undefined[i], chunkBytes);
+    access.shared(*to.cta, offset, pieceBytes);
+    std::memcpy(&to.cta->shared[offset], &data[i], pieceBytes);
+    std::memcpy(&to.cta->undefined[offset], &undefined[i], pieceBytes);
   }
 }
 
@@ -89,7 +89,7 @@ Box::Box(const Step &step, const TensorOperand &tensor)
   if (bytes > maxSharedBytes)
     fault(Fault::OutOfBounds, "a box of {} bytes cannot fit in shared memory",
           bytes);
-  if (corner[0] * elementBytes % chunkBytes != 0)
+  if (corner[0] * elementBytes % pieceBytes != 0)
     fault(Fault::Misaligned,
           "the box starts {} bytes into its rows, which is no multiple of 16",
           corner[0] * elementBytes);
@@ -207,7 +207,7 @@ static void writeGlobal(Step &step, const Payload &payload, size_t offset,
                         uint64_t address, uint32_t size,
                         std::optional<Reduction> reduction, Type type) {
   std::byte *to = locate(step, firstLane(step.lanes), Space::Global, address,
-                         {size, chunkBytes, true, Manner::BulkWrite})
+                         {size, pieceBytes, true, Manner::BulkWrite})
                       .data;
   const std::byte *undefined = payload.undefined.data() + offset;
   if (const void *found = std::memchr(undefined, 0xff, size))
@@ -229,7 +229,7 @@ static void writeGlobal(Step &step, const Payload &payload, size_t offset,
 
 static uint32_t copySize(const Step &step, Value size) {
   uint64_t bytes = step.get(size, firstLane(step.lanes));
-  if (bytes % chunkBytes != 0)
+  if (bytes % pieceBytes != 0)
     fault(Fault::Misaligned, "a bulk copy of {} bytes is no multiple of 16",
           bytes);
   if (bytes > maxSharedBytes)
@@ -294,7 +294,7 @@ static Handler decodeTensorLoad(Decoder &decoder, Space space, unsigned rank) {
     box.forEachRun([&](size_t offset, uint64_t address, uint32_t size) {
       loaded += size;
       Location from = locate(step, firstLane(step.lanes), Space::Global,
-                             address, {size, chunkBytes});
+                             address, {size, pieceBytes});
       std::memcpy(&payload.data[offset], from.data, size);
     });
     if (loaded != box.bytes)
@@ -314,10 +314,10 @@ static Handler decodeTensorStore(Decoder &decoder, unsigned rank,
       fault(Fault::IllegalInstruction,
             "a tensor store cannot start at the negative coordinate {}", least);
     Payload payload(box.bytes, box.map.swizzle);
-    // An H100 clips a store's rows in whole chunks, and so writes past their
+    // An H100 clips a store's rows in whole pieces, and so writes past their
     // end.
     box.map.sizes[0] =
-        llvm::alignTo(box.map.sizes[0], chunkBytes / box.elementBytes);
+        llvm::alignTo(box.map.sizes[0], pieceBytes / box.elementBytes);
     readForStore(step, source, tensorAlignment, payload);
     box.forEachRun([&](size_t offset, uint64_t address, uint32_t size) {
       writeGlobal(step, payload, offset, address, size, reduction,
@@ -336,7 +336,7 @@ static Handler decodeLinearLoad(Decoder &decoder, Space to, Space from) {
     unsigned lane = firstLane(step.lanes);
     Payload payload(copySize(step, size));
     Location location =
-        locate(step, lane, source, {payload.data.size(), chunkBytes});
+        locate(step, lane, source, {payload.data.size(), pieceBytes});
     if (location.cta) {
       Mbarrier &barrier = findBarrier(step, lane, destination.barrier);
       Access access(step, Unit::BulkCopy, Mode::Read, barrier.fact,
@@ -345,7 +345,7 @@ static Handler decodeLinearLoad(Decoder &decoder, Space to, Space from) {
     } else {
       std::copy_n(location.data, payload.data.size(), payload.data.begin());
     }
-    destination.receive(step, chunkBytes, payload);
+    destination.receive(step, pieceBytes, payload);
   });
 }
 
@@ -359,7 +359,7 @@ static Handler decodeLinearStore(Decoder &decoder,
   Value size = decoder.use(b32Type);
   return oncePerWarp(reduction.has_value(), [=](Step &step) {
     Payload payload(copySize(step, size));
-    readForStore(step, source, chunkBytes, payload);
+    readForStore(step, source, pieceBytes, payload);
     writeGlobal(step, payload, 0, step.address(target, firstLane(step.lanes)),
                 payload.data.size(), reduction, type);
   });

@@ -9,7 +9,7 @@
 
 namespace attn::emulator {
 
-constexpr uint32_t chunkBytes = 16;
+constexpr uint32_t pieceBytes = 16;
 
 /// The bytes of one copy, before any swizzle.
 struct Payload {

@@ -34,7 +34,7 @@ static Handler decodeTryCancel(Decoder &decoder) {
       response = {grid.ctaId(grid.nextCluster++, 0), 1};
     Payload payload(sizeof(response));
     std::memcpy(payload.data.data(), &response, sizeof(response));
-    destination.receive(step, chunkBytes, payload);
+    destination.receive(step, pieceBytes, payload);
   });
 }
 

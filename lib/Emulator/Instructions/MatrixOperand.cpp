@@ -120,7 +120,7 @@ void SharedMatrix::load(const Step &step, Access &access, Cta &cta,
   if (!isTransposed) {
     for (unsigned row = 0; row < count; ++row)
       for (unsigned k = 0; k < depthBytes; k += coreBytes)
-        if (readChunk(step, access, cta, first + row, k,
+        if (readPiece(step, access, cta, first + row, k,
                       &bytes[row * depthBytes + k]))
           matrix.undefined.set(target + row);
     return matrix.decodeRows(format, bytes.data(), target, count);

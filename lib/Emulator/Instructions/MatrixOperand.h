@@ -41,7 +41,7 @@ struct SharedMatrix {
 
   /// Copies the 16 bytes at `byte` of a row whose K is contiguous. Gives the
   /// marks of those that are undefined, or null if none is.
-  const std::byte *readChunk(const Step &step, Access &access, Cta &cta,
+  const std::byte *readPiece(const Step &step, Access &access, Cta &cta,
                              unsigned row, unsigned byte,
                              std::byte *into) const {
     return fetch(step, access, cta, addressOf(row, byte), into);

@@ -9,13 +9,13 @@
 
 namespace attn::emulator {
 
-constexpr unsigned chunkColumns = 4;
+constexpr unsigned pieceColumns = 4;
 
 namespace {
 
 struct TensorCopy {
   void operator()(Step &step) const;
-  void copyChunk(Step &step, Access &reads, Cta &cta,
+  void copyPiece(Step &step, Access &reads, Cta &cta,
                  const SharedMatrix &source, unsigned row, uint32_t firstColumn,
                  unsigned offset) const;
 
@@ -30,19 +30,19 @@ struct TensorCopy {
 
 } // namespace
 
-void TensorCopy::copyChunk(Step &step, Access &reads, Cta &cta,
+void TensorCopy::copyPiece(Step &step, Access &reads, Cta &cta,
                            const SharedMatrix &source, unsigned row,
                            uint32_t firstColumn, unsigned offset) const {
-  std::array<uint32_t, chunkColumns> words, poison = {};
+  std::array<uint32_t, pieceColumns> words, poison = {};
   if (const std::byte *undefined =
-          source.readChunk(step, reads, cta, row, 4 * offset,
+          source.readPiece(step, reads, cta, row, 4 * offset,
                            reinterpret_cast<std::byte *>(words.data())))
     std::memcpy(poison.data(), undefined, sizeof(poison));
   for (unsigned quarter = 0; quarter < warpsPerGroup; ++quarter) {
     if (parts[quarter] != row / warpSize)
       continue;
     Words *cells = cta.tensor.at(quarter, firstColumn + offset);
-    for (unsigned i = 0; i < chunkColumns; ++i) {
+    for (unsigned i = 0; i < pieceColumns; ++i) {
       cells[i].values[row % warpSize] = words[i];
       cells[i].poison.setBits(row % warpSize, poison[i]);
     }
@@ -72,8 +72,8 @@ void TensorCopy::operator()(Step &step) const {
     for (unsigned quarter = 0; quarter < warpsPerGroup; ++quarter)
       writes.tensor(cta, quarter, address, columns, allLanes);
     for (unsigned row = 0; row < rows; ++row)
-      for (unsigned offset = 0; offset < columns; offset += chunkColumns)
-        copyChunk(step, reads, cta, source, row, address, offset);
+      for (unsigned offset = 0; offset < columns; offset += pieceColumns)
+        copyPiece(step, reads, cta, source, row, address, offset);
   }
 }
 
@@ -84,7 +84,7 @@ Handler decodeTensorCopy(Decoder &decoder) {
   unsigned shape =
       decoder.takeOne({"128x256b", "128x128b", "64x128b", "32x128b"});
   copy.rows = shape == Quarter ? 32 : shape == Half ? 64 : 128;
-  copy.columns = shape == Wide ? 2 * chunkColumns : chunkColumns;
+  copy.columns = shape == Wide ? 2 * pieceColumns : pieceColumns;
   if (shape == Quarter) {
     decoder.require({"warpx4"});
     copy.parts = {0, 0, 0, 0};

@@ -25,9 +25,10 @@ def TmaLoadOp : Attn_RoleOp<"tma.load", [
     The copy adds its bytes to what the acquired slot, or the barrier, waits
     for. It does not arrive there, so commit the slot after its last copy.
 
-    With `multicast`, every CTA of the cluster must run the same copy. Each
-    fetches some of the tile's slabs, and all of them receive the whole tile.
-    `evict` is a hint to the L2 cache.
+    With `multicast`, every CTA of the cluster must run the same copy. They
+    share out the tile's slabs, and all of them receive the whole tile. A CTA
+    that is left without a slab fetches nothing, so the others do not learn that
+    it has reached the load. `evict` is a hint to the L2 cache.
   }];
   let arguments = (ins Attn_Read<AnyStridedMemRef, GlobalMemory>:$memory,
       Variadic<Index>:$dynamicIndices, DenseI64ArrayAttr:$box,
@@ -180,7 +181,7 @@ def TmaWaitOp : Attn_TmaWaitOp<"tma.wait"> {
     The last `pending` stores are not waited for. Only the instance's first warp waits,
     so its other warps need an `attn.sync` before they write those tiles.
 
-    If the kernel also reads an array that the role stores to, by any op, the
+    If any op of the kernel reads an array that the role stores to by TMA, the
     wait lasts as long as `attn.tma.wait_landed`.
   }];
 }

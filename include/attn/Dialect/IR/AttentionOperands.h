@@ -29,8 +29,8 @@ struct OperandSpec {
   StringRef shape;
   Range range;
   bool isWritten;
-  /// Whether it has a row for each token and head, as Q, K, V and O do. TMA
-  /// moves these, and `heads_first` applies to them.
+  /// Whether it has a row for each token and head, as Q, K, V and O do.
+  /// `heads_first` applies to these.
   bool isMatrix;
 };
 

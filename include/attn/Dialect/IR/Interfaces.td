@@ -92,7 +92,7 @@ def TmaOpInterface : Attn_OpInterface<"TmaOpInterface"> {
 }
 
 def RowAccessOpInterface : Attn_OpInterface<"RowAccessOpInterface"> {
-  let description = "Threads move whole rows of a kernel's argument.";
+  let description = "Threads move rows of an argument, whole or in part.";
   let methods = [
     InterfaceMethod<"Whether rows must start and end on multiples of 16 bytes.",
                     "bool", "needsAlignedRows">];

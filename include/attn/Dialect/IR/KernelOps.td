@@ -302,7 +302,8 @@ def InlinePtxOp : Attn_RoleOp<"inline_ptx", [
     The compiler takes each such tile to be read or written whole, and a memref
     to be both. It adds the fences that tensor memory needs, and the protocol
     checker looks for races on the tiles. Both trust the text to touch no other
-    tile and not to synchronise.
+    tile and not to synchronise. If it takes a barrier, the protocol is
+    undecided.
   }];
   let arguments = (ins StrAttr:$text,
       Variadic<AnyTypeOf<[Index, I1, I16, I32, I64, F32, AnyStridedMemRef,

@@ -13,9 +13,10 @@ namespace mlir::attn {
 /// Usually there are none, since a role's copy can drop what the role does not
 /// need. But a kernel that starts with an `scf.parallel` searches for its work,
 /// which is much code. Every role needs the result before its first load, and
-/// each copy would be fetched from memory. So there, all scalars that follow
-/// from the arguments and from arrays that the kernel only reads are computed
-/// once.
+/// each copy would be fetched from memory. So there, the scalars before the
+/// roles' work are computed once, if they follow from the arguments and from
+/// arrays that the kernel only reads. A kernel with an `attn.await_previous`
+/// shares nothing.
 SetVector<Operation *> findSharedStart(KernelOp kernel);
 
 } // namespace mlir::attn

@@ -146,7 +146,9 @@ def SmemLoadOp : Attn_RoleOp<"smem.load", [
 
     For the protocol checker, all of the instance's threads read every element
     that the indices may name, unless the op is under a branch on `attn.elect`.
-    The result may differ between threads, so it cannot steer a barrier.
+    The result cannot choose a barrier or bound a loop that uses one. But if all
+    threads name the same element, it may steer an `scf.if` that does. The
+    protocol must then be right whichever way that goes.
   }];
   let arguments = (ins Attn_Read<Attn_SmemType, SharedMemory>:$source,
       Variadic<Index>:$dynamicIndices, Attn_StaticIndices:$staticIndices);
@@ -201,8 +203,8 @@ def SmemConvertOp : Attn_RoleOp<"smem.convert", [Attn_Ordered]> {
     stored KxN. With `interleaved` too, each 16 rows become columns in the order
     0 1 8 9 2 3 10 11 4 5 12 13 6 7 14 15, which `attn.wgmma` describes.
 
-    The instance's warps divide the work in an unspecified way, with ordinary
-    loads and stores.
+    The instance's warps divide the work in an unspecified way, and move the
+    data through their registers.
   }];
   let arguments = (ins Attn_Read<Attn_SmemType, SharedMemory>:$source,
                        Attn_Written<Attn_SmemType, SharedMemory>:$destination,

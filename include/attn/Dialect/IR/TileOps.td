@@ -175,8 +175,8 @@ def RoundedOp : Attn_PureTileOp<"rounded", [SameOperandsAndResultType]> {
     %floor = attn.rounded add down %s, %maxes : tensor<64x64xf32, #attn.layout<fragment>>
   }];
   let description = [{
-    Like all f32 arithmetic in a kernel, it flushes subnormals to zero, and on
-    SM100 one instruction serves two elements of a tile.
+    Like all f32 arithmetic in a kernel, it flushes subnormals to zero. On
+    SM100, one instruction does this op for two elements of a tile.
   }];
   let arguments = (ins Attn_Arithmetic:$kind, Attn_Rounding:$rounding,
                        Variadic<AnyTypeOf<[F32, Attn_Tile]>>:$inputs);
