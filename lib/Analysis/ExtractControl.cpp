@@ -71,10 +71,25 @@ void Extractor::emitDivergent(Operation *op) {
   }
 }
 
+/// Lets a branch go either way each time. Other roles may have read the same
+/// value, so a run that goes wrong would prove nothing. The count therefore
+/// starts without a value, which ends any run here.
+Term Extractor::emitToss(scf::IfOp branch) {
+  Term count = newVariable(Atom::Carried, actor, Interval());
+  Instruction &next = emit(Instruction::Assign, branch);
+  next.index = count;
+  next.value = count + 1;
+  return scalars.toss(branch.getCondition(), count);
+}
+
 void Extractor::emitIf(scf::IfOp branch) {
   Term condition = scalars.get(branch.getCondition());
-  if (terms.isDivergent(condition))
-    return emitDivergent(branch);
+  if (terms.isDivergent(condition)) {
+    if (facts.scalars.threadDependent.contains(branch.getCondition()) ||
+        !facts.scalars.divergent.contains(branch.getCondition()))
+      return emitDivergent(branch);
+    condition = emitToss(branch);
+  }
 
   SmallVector<std::pair<unsigned, int>> results;
   for (OpResult result : branch.getResults())

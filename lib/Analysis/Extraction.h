@@ -51,6 +51,7 @@ private:
   void emitIf(scf::IfOp branch);
   void emitSelect(arith::SelectOp select);
   void emitDivergent(Operation *op);
+  Term emitToss(scf::IfOp branch);
   std::optional<Loop> emitFor(CountedLoop op);
   bool fuse(Loop &loop, CountedLoop next);
   Loop declareCarried(CountedLoop op, int owner);

@@ -11,7 +11,10 @@ using namespace mlir::attn;
 using namespace mlir::attn::protocol;
 
 ScalarFacts::ScalarFacts(KernelOp kernel)
-    : divergent(findDependents(kernel, isVolatile)) {}
+    : divergent(findDependents(kernel, isVolatile)),
+      threadDependent(findDependents(kernel, [](Operation *op) {
+        return isVolatile(op) && !isa<SmemLoadOp>(op);
+      })) {}
 
 unsigned protocol::getBits(Type type) {
   return type.isIndex() ? 32 : type.getIntOrFloatBitWidth();
@@ -62,6 +65,11 @@ int ScalarTranslator::getFunction(std::vector<const void *> key, Value value) {
 Term ScalarTranslator::getDivergent(Value value, Interval range) {
   return terms.input(getFunction({value.getAsOpaquePointer()}, value),
                      Term::constant(actor), range, /*divergent=*/true);
+}
+
+Term ScalarTranslator::toss(Value subject, Term count) {
+  return terms.input(getFunction({}, subject), count, {0, 1},
+                     /*divergent=*/false);
 }
 
 Term ScalarTranslator::choose(Value subject, std::optional<Term> step,

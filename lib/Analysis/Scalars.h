@@ -19,6 +19,9 @@ struct ScalarFacts {
 
   /// Values on which the threads of an instance may disagree.
   DenseSet<Value> divergent;
+  /// Those of them that are not just read from the same elements of shared
+  /// memory. Unless those reads race, all threads agree on the others.
+  DenseSet<Value> threadDependent;
   /// The loops whose steps actors follow, and those of their carried values
   /// that control has turned out to depend on.
   DenseSet<Operation *> followedLoops;
@@ -40,6 +43,8 @@ public:
   void reset(Operation *op);
   /// Some value in `range`, which may differ between threads.
   Term getDivergent(Value value, Interval range);
+  /// A truth value that may change whenever the variable `count` does.
+  Term toss(Value subject, Term count);
   /// Some number from 0 up to `limit`, which all actors agree on. `subject` and
   /// `step` tell one such number from another.
   Term choose(Value subject, std::optional<Term> step, Term limit);

@@ -53,7 +53,7 @@ static bool differsByLane(Operation *op) {
   if (auto load = dyn_cast<memref::LoadOp>(op))
     return !load.getMemRef().getDefiningOp<memref::AllocaOp>() &&
            isVolatile(op);
-  return isVolatile(op) && !isa<TileAnyOp, memref::AllocaOp>(op);
+  return isVolatile(op) && !isa<TileAnyOp, SmemLoadOp, memref::AllocaOp>(op);
 }
 
 WarpUniformity::WarpUniformity(KernelOp kernel)
