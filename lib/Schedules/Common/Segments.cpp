@@ -43,13 +43,16 @@ int64_t Segments::leastKeys(const Problem &problem) {
   return getTiers(problem).front().keys;
 }
 
-/// Here segments count from key 0.
-static Expr segmentAt(const Problem &problem, const Expr &key) {
+/// Here segments count from key 0. If it `rounds`, a key in the upper half of a
+/// segment gives the next one.
+static Expr segmentAt(const Problem &problem, const Expr &key,
+                      const Expr &rounds = false) {
   // Each tier gives a line, and they make a concave curve.
   Expr segment;
   int64_t begin = 0, first = 0;
   for (auto [keys, end] : getTiers(problem)) {
-    Expr own = key / keys + (first - begin / keys);
+    Expr own =
+        (key + select(rounds, keys / 2, 0)) / keys + (first - begin / keys);
     segment = segment.exists() ? min(segment, own) : own;
     first += (end - begin) / keys;
     begin = end;
@@ -90,19 +93,18 @@ Expr Segments::most(const Problem &problem) {
 }
 
 Segments::Segments(const Tile &tile, const BlockSequence &blocks)
-    : tile(tile), blocks(blocks), topSegment(segmentOf(0)) {
+    : tile(tile), blocks(blocks),
+      topSegment(segmentAt(tile.problem, getFirstKey(blocks, 0))) {
   assert(leastKeys(tile.problem) % tile.tiling.keys == 0);
-}
-
-Expr Segments::segmentOf(const Expr &step) const {
-  return segmentAt(tile.problem, getFirstKey(blocks, step));
 }
 
 Expr Segments::count() const { return before(max(blocks.count(), 1)); }
 
 Expr Segments::before(const Expr &step) const {
   Expr previous = max(min(step, blocks.count()) - 1, 0);
-  return select(step > 0, topSegment - segmentOf(previous) + 1, 0);
+  Expr last = segmentAt(tile.problem, getFirstKey(blocks, previous),
+                        /*rounds=*/step < blocks.count());
+  return select(step > 0, max(topSegment - last, 0) + 1, 0);
 }
 
 Expr Segments::firstStep(const Expr &number) const {

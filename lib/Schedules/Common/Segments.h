@@ -28,7 +28,9 @@ public:
 
   /// Even a tile without blocks has one.
   Expr count() const;
-  /// How many segments start before this step.
+  /// How many segments come before a cut at this step. One that it runs through
+  /// goes to the side that has most of its keys, but the first always comes
+  /// before.
   Expr before(const Expr &step) const;
 
   /// Makes a work item of each segment from `begin` below `end`. If `asOne`
@@ -39,12 +41,11 @@ public:
                const Expr &asOne = false) const;
 
 private:
-  /// Counted from key 0.
-  Expr segmentOf(const Expr &step) const;
   Expr firstStep(const Expr &number) const;
 
   const Tile &tile;
   const BlockSequence &blocks;
+  /// The first segment's number, counted from key 0.
   Expr topSegment;
 };
 

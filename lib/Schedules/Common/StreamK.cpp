@@ -8,9 +8,9 @@
 // The clusters of a team take the same share for different heads. They then
 // read neighbouring bytes, or the very same, at about the same time.
 //
-// Under batch invariance, a segment goes to the share that holds its first
-// step. The cluster that begins a tile merges its segments as it goes, and the
-// others leave each of theirs among that cluster's partial results.
+// Under batch invariance, a segment goes to the share that holds its middle.
+// The cluster that begins a tile merges its segments as it goes, and the others
+// leave each of theirs among that cluster's partial results.
 //
 //===----------------------------------------------------------------------===//
 
@@ -111,7 +111,7 @@ void StreamK::forEachTile(function_ref<void(const WorkItem &)> body) const {
     Segments segments(tile, blocks);
     Expr last = segments.before(steps.end) - 1;
     auto split = [&](const Expr &segment) -> Split {
-      Expr own = select(begins, clusterId() * ownPartials,
+      Expr own = select(begins, clusterId() * ownPartials + last,
                         firstOwner * ownPartials + segment);
       if (mergesSegments)
         return {isWhole, own};
@@ -157,8 +157,7 @@ StreamK::LastTile StreamK::findLastTile() const {
 
 Expr StreamK::partialOfSplit(const LastTile &last, const Expr &number) const {
   if (problem.batchInvariant)
-    return clusterId() * ownPartials +
-           select(number == 0, 0, last.merged + number - 1);
+    return clusterId() * ownPartials + (last.merged - 1) + number;
   return (clusterId() + number * team) * 2 + select(number == 0, 1, 0);
 }
 

@@ -40,6 +40,8 @@ struct Tile {
   /// Less than `firstToken` if the tile lies beyond its sequence.
   Expr lastToken() const;
   Expr lastHead() const;
+  /// The rows after so many are padding.
+  Expr usedRows() const { return (lastToken() + 1 - firstToken) * tiling.pack; }
 
   /// Some of the tile's rows, in an array that is shaped like Q.
   Box box(Array array, const Expr &firstRow, int64_t rows, const Expr &column,

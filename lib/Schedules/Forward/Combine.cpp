@@ -7,74 +7,94 @@
 
 namespace mlir::attn::schedules {
 
+namespace {
+/// A lane's part of a row's partial result.
+struct RowPartial {
+  /// It is that of no keys unless it `exists`.
+  RowPartial(const Partials &partials, const Expr &row, ArrayRef<Expr> columns,
+             const Expr &exists)
+      : outputs(columns.size(), 0.0) {
+    when(exists, [&] {
+      awaitPrevious();
+      reference = partials.references.load({row});
+      total = partials.totals.load({row});
+      for (auto [output, column] : llvm::zip_equal(outputs, columns))
+        output = partials.outputs.load({row, column});
+    });
+  }
+
+  Var reference = -INFINITY, total = 0.0;
+  std::deque<Var> outputs;
+};
+} // namespace
+
 /// One warp merges a row's splits, several at a time to overlap their loads.
-static void combineRow(const Rows &row, const Expr &scale,
+/// Unless the row `exists`, it touches no memory.
+static void combineRow(const Rows &row, const Expr &exists, const Expr &scale,
                        const StreamK::LastTile &last, const StreamK &scheduler,
                        const Partials &partials) {
   const Problem &problem = row.tile.problem;
-  const Expr &splits = last.splits;
+  Expr splits = select(exists, last.splits, 0);
   auto perLane = int64_t(llvm::divideCeil(problem.valueDim, kWarpThreads));
-  int64_t together = std::clamp<int64_t>(32 / perLane, 2, 8);
+  // Small heads have short segments, and so many of them.
+  int64_t together = problem.batchInvariant && problem.valueDim <= 128
+                         ? 24
+                         : std::clamp<int64_t>(32 / perLane, 2, 8);
   auto column = [](int64_t element) {
     return threadId() + element * kWarpThreads;
   };
+  auto columns = llvm::map_to_vector(llvm::seq(perLane), [&](int64_t element) {
+    return min(column(element), problem.valueDim - 1);
+  });
 
-  auto loadOutput = [&](const Expr &splitRow, size_t element) {
-    return partials.outputs.load(
-        {splitRow, min(column(int64_t(element)), problem.valueDim - 1)});
-  };
-
-  // The bound changes nothing, but spares most splits a test for the first.
-  Expr lastSplit = max(splits - 1, problem.batchInvariant ? 0 : 1);
   Var top = problem.batchInvariant ? -INFINITY : -FLT_MAX, total = 0.0;
   std::deque<Var> sums(perLane, 0.0);
-  loop(0, splits, together, [&](const Expr &first) {
-    SmallVector<Expr> splitRows, references;
-    Expr next = top;
-    for (int64_t offset = 0; offset < together; ++offset) {
-      Expr number = min(first + offset, lastSplit);
-      splitRows.push_back(
-          partials.at(scheduler.partialOfSplit(last, number), row.number));
-      Expr reference = partials.references.load({splitRows.back()});
-      references.push_back(
-          select(first + offset < splits, reference, -INFINITY));
-      next = max(next, references.back());
-    }
+  loop(0, max(splits, 1), together, [&](const Expr &first) {
+    std::deque<RowPartial> batch;
+    for (int64_t offset = 0; offset < together; ++offset)
+      batch.emplace_back(
+          partials,
+          partials.at(scheduler.partialOfSplit(last, first + offset),
+                      row.number),
+          columns, first + offset < splits);
     if (problem.batchInvariant) {
-      for (auto [splitRow, reference] :
-           llvm::zip_equal(splitRows, references)) {
-        Merge merge({top, total}, {reference, partials.totals.load({splitRow})},
-                    scale);
+      for (const RowPartial &split : batch) {
+        Merge merge({top, total}, {split.reference, split.total}, scale);
         top = merge.sum.reference;
         total = merge.sum.total;
-        for (auto [element, sum] : llvm::enumerate(sums))
-          sum =
-              fma(sum, merge.kept, loadOutput(splitRow, element) * merge.added);
+        for (auto [sum, output] : llvm::zip_equal(sums, split.outputs))
+          sum = fma(sum, merge.kept, output * merge.added);
       }
       return;
     }
+    Expr next = top;
+    for (const RowPartial &split : batch)
+      next = max(next, split.reference);
     Expr correction = exp2((top - next) * scale);
     top = next;
     total = total * correction;
     for (Var &sum : sums)
       sum = sum * correction;
-    for (auto [splitRow, reference] : llvm::zip_equal(splitRows, references)) {
-      Expr weight = exp2((reference - top) * scale);
-      total = fma(partials.totals.load({splitRow}), weight, total);
-      for (auto [element, sum] : llvm::enumerate(sums))
-        sum = fma(loadOutput(splitRow, element), weight, sum);
+    for (const RowPartial &split : batch) {
+      Expr weight = exp2((split.reference - top) * scale);
+      total = fma(split.total, weight, total);
+      for (auto [sum, output] : llvm::zip_equal(sums, split.outputs))
+        sum = fma(output, weight, sum);
     }
   });
 
-  RowResult result = finishRows(row, scale, {top, total});
-  for (auto [element, sum] : llvm::enumerate(sums))
-    when(column(int64_t(element)) < problem.valueDim, [&] {
-      problem.output.store(sum * result.normaliser,
-                           row.indices(column(int64_t(element))));
-    });
-  if (problem.lse)
-    when(threadId() == 0,
-         [&] { problem.lse.store(result.lse, row.lseIndices()); });
+  when(exists, [&] {
+    awaitPrevious();
+    RowResult result = finishRows(row, scale, {top, total});
+    for (auto [element, sum] : llvm::enumerate(sums))
+      when(column(int64_t(element)) < problem.valueDim, [&] {
+        problem.output.store(sum * result.normaliser,
+                             row.indices(column(int64_t(element))));
+      });
+    if (problem.lse)
+      when(threadId() == 0,
+           [&] { problem.lse.store(result.lse, row.lseIndices()); });
+  });
 }
 
 // Along X, a CTA stands for the cluster that began a tile and could not end it.
@@ -88,23 +108,23 @@ void launchCombine(const Twine &name, const Problem &problem,
     StreamK::LastTile last = scheduler.findLastTile();
     const Tile &tile = last.tile;
     Expr first = clusterId(Axis::Y) * kWarps;
-    Expr end =
-        select(last.isSplit,
-               (tile.lastToken() + 1 - tile.firstToken) * tiling.pack, 0);
+    Expr end = select(last.isSplit, tile.usedRows(), 0);
     // A CTA without rows makes room for the next at once. But one must wait, or
     // this kernel could end before the other.
     when((first < end) | (clusterId() + first == 0), [&] {
       on(combine, [&] {
         ScoreTransform transform(tile);
+        // Fetching the code takes longer than running it. So it first runs for
+        // a row that does not exist, while the other kernel is still at work.
+        Expr step = clusterCount(Axis::Y) * kWarps;
+        loop(first + instance() - step, end, step, [&](const Expr &number) {
+          Rows row{tile, max(number, 0)};
+          Expr exists =
+              (number >= 0) & (tiling.overhangs ? row.exists() : true);
+          combineRow(row, exists, transform.remainingScale(), last, scheduler,
+                     partials);
+        });
         awaitPrevious();
-        loop(first + instance(), end, clusterCount(Axis::Y) * kWarps,
-             [&](const Expr &number) {
-               Rows row{tile, number};
-               when(tiling.overhangs ? row.exists() : true, [&] {
-                 combineRow(row, transform.remainingScale(), last, scheduler,
-                            partials);
-               });
-             });
       });
     });
   };
