@@ -4,7 +4,7 @@
 
 namespace mlir::attn::schedules {
 
-/// A consumer reads scales only a step ahead, and must not wait for HBM.
+/// Scales are read only a step ahead, which is too late to wait for HBM.
 constexpr int64_t kPrefetchSteps = 3;
 constexpr int64_t kWriterWarps = 2, kWriterStages = 2;
 
@@ -63,6 +63,15 @@ static void writeScales(Smem tile, const RowLookahead::Row &row,
     tile.set(scale, number, column);
 }
 
+static void prefetchScales(const RowLookahead &rows, ArrayRef<Array> arrays) {
+  for (Array array : arrays) {
+    NamedRow ahead = rows.peek(kPrefetchSteps);
+    ahead.array = array;
+    if (array.type().isLastDimUnitStride())
+      gatherPrefetch(ahead);
+  }
+}
+
 void KeyNotes::feed(const WorkItem &work) const {
   if (!writer.value)
     return;
@@ -71,10 +80,12 @@ void KeyNotes::feed(const WorkItem &work) const {
     std::deque<RowLookahead> columns;
     for (int64_t first = 0; first < keys; first += kThreads)
       columns.emplace_back(work.tile, work.blocks, (threadId() + first) % keys,
-                           scaleArrays, /*distance=*/1);
+                           scaleArrays, kPrefetchSteps);
     work.blocks.forEach([&](const KeyBlock &block) {
       auto rows = llvm::map_to_vector<2>(
           columns, [&](RowLookahead &own) { return own.advance(block.step); });
+      for (const RowLookahead &own : columns)
+        prefetchScales(own, scaleArrays);
       Slot slot = ring.acquire();
       for (auto [number, row] : llvm::enumerate(rows))
         writeScales(scales[slot], row, threadId() + int64_t(number) * kThreads);
@@ -106,12 +117,7 @@ void KeyNotes::Reader::lookUp(const KeyBlock &block) {
   if (!rows)
     return;
   RowLookahead::Row row = rows->advance(block.step);
-  for (Array array : notes.scaleArrays) {
-    NamedRow ahead = rows->peek(kPrefetchSteps);
-    ahead.array = array;
-    if (array.type().isLastDimUnitStride())
-      gatherPrefetch(ahead);
-  }
+  prefetchScales(*rows, notes.scaleArrays);
   sync();
   if (notes.problem.indices) {
     notes.listed[instance()].set(row.key, 0, threadId());

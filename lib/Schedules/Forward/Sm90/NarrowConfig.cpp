@@ -96,7 +96,7 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
   tmaOutput = tmaOutput && overrides.tmaOutput.valueOr(room(problem) >= 0);
   mergesSegments = problem.batchInvariant && valueDim <= 128;
   // A lone consumer needs K for so little of a step that one stage will do.
-  if (mergesSegments && consumers == 1 && problem.widensKeys())
+  if (consumers == 1 && problem.widensKeys())
     kv.keys().stages = 1;
   mergesSegments = mergesSegments && room(problem) >= 0;
   chooseStages(problem, overrides);

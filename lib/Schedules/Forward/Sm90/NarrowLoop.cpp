@@ -6,11 +6,14 @@
 // so that one's softmax hides behind the others' products.
 //
 // Decoding has one loop for masked and unmasked blocks, to keep its code short.
+// But fp8 leaves half the time for a block, so there a tile with few rows gets
+// a second loop, which leaves out half of the softmax.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Forward/Sm90/NarrowLoop.h"
 #include "Common/Fragment.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::attn::schedules::narrow {
 
@@ -24,6 +27,10 @@ RowState::RowState(const Config &config, const Tile &tile, const Expr &firstRow)
                                  0)},
       transform(tile), softmax(rows, transform, config.polynomial),
       output(Expr(0.0).as(getOutputType(config))) {}
+
+/// A thread holds a row among the first so many of its warp, and one below
+/// them.
+constexpr int64_t kUpperRows = 8;
 
 namespace {
 class MainLoop : LoopInputs {
@@ -48,7 +55,14 @@ public:
                                                    : weighBesideOutput(block);
     };
     if (config.decodes)
-      blocks.forEachFrom(1, step);
+      when(
+          problem.widensValues() ? state.rows.tile.usedRows() <= kUpperRows
+                                 : false,
+          [&] {
+            llvm::SaveAndRestore few(hasFewRows, true);
+            blocks.forEachFrom(1, step);
+          },
+          [&] { blocks.forEachFrom(1, step); });
     else
       blocks.splitRestByMask(state.transform.mayUnmask(), step);
     if (!config.queriesInRegisters)
@@ -58,6 +72,14 @@ public:
   }
 
 private:
+  /// With few rows, the second of each thread's two is padding. It gets a
+  /// constant, which leaves nothing to compute for it.
+  Expr blankPadding(const Expr &tile, double blank) const {
+    if (!hasFewRows)
+      return tile;
+    return select((state.rows.number & kUpperRows) == 0, tile, blank);
+  }
+
   /// Starts Q K^T, and then `more`.
   void startInTurn(Body more) {
     note.wait();
@@ -107,8 +129,8 @@ private:
     OnlineSoftmax &softmax = state.softmax;
     OnlineSoftmax::Correction correction = softmax.observe(block, scores);
     scores = softmax.weigh(scores);
-    softmax.count(scores);
-    scores = note.scaleWeights(scores);
+    softmax.count(blankPadding(scores, -0.0));
+    scores = blankPadding(note.scaleWeights(scores), 0);
     note.release();
     return correction;
   }
@@ -128,7 +150,7 @@ private:
 
   Expr weighBesideOutput(const KeyBlock &block) {
     EarlierSegments::Handover handover = prepareHandover(block);
-    Expr scores = awaitScores(block);
+    Expr scores = blankPadding(awaitScores(block), -INFINITY);
     OnlineSoftmax::Correction correction = weigh(block, scores);
     awaitOutput();
     Expr weights = scores.cast(problem.weight);
@@ -162,6 +184,7 @@ private:
   KeyNotes::Reader note;
   Slot q, k, v;
   Factor query;
+  bool hasFewRows = false;
   /// The futures of Q K^T and of P V.
   Expr products, sums;
 };
