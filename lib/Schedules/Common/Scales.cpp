@@ -18,10 +18,18 @@ Expr widenScale(const Expr &scale) {
                 bitcast(exponent << 23, builder().getF32Type()));
 }
 
+constexpr int64_t kDroppedBits = 20;
+
 Expr shortenScale(const Expr &scale) {
-  constexpr int64_t kDroppedBits = 20;
   return bitcast(bitcast(scale, builder().getI32Type()) & -(1 << kDroppedBits),
                  builder().getF32Type());
+}
+
+Expr anyFallsShort(ArrayRef<Expr> scales) {
+  Expr bits = 0;
+  for (const Expr &scale : scales)
+    bits = bits | bitcast(scale, builder().getI32Type());
+  return (bits & ((1 << kDroppedBits) - 1)) != 0;
 }
 
 // Without its exponent, no scale is 0 or too large to divide by.

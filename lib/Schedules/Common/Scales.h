@@ -15,6 +15,8 @@ Expr widenScale(const Expr &scale);
 Expr shortenScale(const Expr &scale);
 /// What a shortened scale must be multiplied by. It is from 1 up to 9/8.
 Expr getShortfall(const Expr &scale);
+/// Whether that is not 1 for some of them.
+Expr anyFallsShort(ArrayRef<Expr> scales);
 
 /// Whether multiplying by these scales, if any, can round a 16-bit value.
 inline bool hasRoundingScales(const Parts &parts) {

@@ -156,11 +156,13 @@ static Expr applyRowScales(const Expr &products, const Rows &rows,
 }
 
 Expr ScoreTransform::applyToListed(const Expr &products, const Rows &rows,
-                                   const Expr &keys) const {
-  Expr scores =
+                                   const Expr &keys,
+                                   const Expr &hasGaps) const {
+  Var scores =
       apply(applyRowScales(products, rows, keys),
             {rows.head(), rows.token(), max(keys, 0)}, /*masked=*/true);
-  return select(keys >= 0, scores, -INFINITY);
+  when(hasGaps, [&] { scores = select(keys >= 0, scores, -INFINITY); });
+  return scores;
 }
 
 Expr ScoreTransform::apply(const Expr &products, const Rows &rows,

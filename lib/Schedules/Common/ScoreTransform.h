@@ -33,8 +33,9 @@ public:
              const Expr &firstColumn = 0,
              ArrayRef<Preloaded> preloaded = {}) const;
   /// Likewise for listed keys, where those that are to be skipped are negative.
-  Expr applyToListed(const Expr &products, const Rows &rows,
-                     const Expr &keys) const;
+  /// There are none unless it `hasGaps`.
+  Expr applyToListed(const Expr &products, const Rows &rows, const Expr &keys,
+                     const Expr &hasGaps = true) const;
 
   /// Turns the results of `apply` into powers of 2. It is positive.
   const Expr &remainingScale() const { return remaining; }

@@ -87,6 +87,31 @@ def scaled_latent(args, runs):
     return args | dict(k=k, v=inputs.Scaled(k.data[..., :512], k.scales[..., :used]))
 
 
+def one_odd_place(args):
+    """Lists of key 0 once, each in another place, and of other keys elsewhere."""
+    queries, keys = args["q"].shape[1], args["k"].shape[1]
+    indices = inputs.rng.integers(1, keys, (1, queries, 1, 128), np.int32)
+    indices[0, range(queries), 0, np.linspace(0, 127, queries).astype(int)] = 0
+    return args | dict(indices=indices)
+
+
+def rare_gaps():
+    """The scores lie far below 0, which is what a skipped place would get."""
+    args = one_odd_place(dense(6, 99, hq=16, hkv=1, d=576))
+    return latent(args | dict(q=-abs(args["q"]), k=abs(args["k"]), indices=args["indices"] - 1))
+
+
+def rare_shortfalls(run, dtype=inputs.bfloat16):
+    """Key 0 alone has a scale that is no power of two, and it has the largest score."""
+    args = one_odd_place(dense(6, 99, hq=16, hkv=1, d=576, dtype=dtype))
+    args["q"] += args["k"][0, 0, 0] / 4
+    args = inputs.deepseek_v3_cache(args)
+    scales = args["v"].scales
+    scales[...] = np.exp2(np.round(np.log2(scales)))
+    scales[0, 0, 0, run] *= 1.12
+    return args
+
+
 def scaled_last():
     args = in_parts(dense(20, 90, d=72), k=[24])
     return args | dict(k=(args["k"][0], quantised(args["k"][1], 2)))
@@ -128,6 +153,7 @@ CASES = {
         cases.alibi(mask_mod=lambda b, h, i, j, slopes: (i + j) % 3 > 0), 3
     ),
     "lists/unlisted-keys-are-nan": unlisted_keys_are_nan,
+    "lists/rare-gaps": rare_gaps,
     "lists/empty": lambda: listed(dense(3, 20), 0),
     "lists/no-keys": lambda: listed(dense(3, 0), 5),
     "scales/cache": lambda: with_scales(paged(1, [500, 17], 16, hq=8, hkv=2), "kv"),
@@ -145,6 +171,11 @@ CASES = {
     "scales/mxfp8-strided": strided_mxfp8,
     "scales/mxfp8-decode": lambda: mxfp8(dense(1, 300, hq=4, hkv=1)),
     "scales/query-alone": lambda: with_scales(dense(70, 200, d=72), "q"),
+    "scales/rare-shortfalls": lambda: rare_shortfalls(3),
+    "scales/rare-shortfalls-f16": lambda: rare_shortfalls(1, np.float16),
+    "scales/cache-8-and-9-rows": lambda: with_scales(
+        paged([8, 9], [700, 600], 16, hq=1, hkv=1, causal=True), "kv"
+    ),
     "scales/inline": inline_scales,
     "parts/deepseek-v3": lambda: inputs.deepseek_v3_cache(
         listed(paged(2, [700, 40], 64, hq=16, hkv=1, d=576), 150)

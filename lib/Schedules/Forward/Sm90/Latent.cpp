@@ -43,6 +43,15 @@ Config::Config(const Problem &problem, const Overrides &overrides)
                !problem.isUnaligned;
   firstHalfInRegisters = !converts && overrides.queryRegisters.valueOr(
                                           plain ? halfDim : 0) >= halfDim;
+  // V's pieces come free last, and so have the least time to be loaded.
+  piecesBeforeRest = choose<int64_t>(
+      {
+          // The order of Wide.cpp's products.
+          {problem.batchInvariant, pieces()},
+          // The rest then has only one stage, and needs time too.
+          {converts, pieces() / 2},
+      },
+      0);
   cutStretches(problem);
   chooseStages(problem, overrides);
   // A late product also delays the next load, which could never begin if the
@@ -96,6 +105,10 @@ void Config::cutStretches(const Problem &problem) {
     if (piece < pieces())
       valueColumns = std::gcd(valueColumns, column);
   }
+  auto find = [&](int64_t piece) {
+    return std::ranges::find(stretches, piece, &Stretch::piece);
+  };
+  std::rotate(find(piecesBeforeRest), find(pieces()), stretches.end());
 }
 
 void Config::chooseStages(const Problem &problem, const Overrides &overrides) {
@@ -119,6 +132,8 @@ void Config::chooseStages(const Problem &problem, const Overrides &overrides) {
 }
 
 namespace {
+using Oddity = Loader::Oddity;
+
 class Kernel {
 public:
   Kernel(const Problem &problem, const Config &config)
@@ -142,16 +157,25 @@ private:
     return {tile, iota(fragment(0, builder().getI32Type()), 0)};
   }
 
-  Expr multiplyKeys(ArrayRef<Factor> query, const Slot &note,
+  /// Runs the form of `body` that suits a block. DeepSeek's scales are powers
+  /// of two, which never fall short.
+  void byShortfalls(const Slot &note, function_ref<void(bool)> body) const {
+    when(
+        config.hasShortfalls ? loader.has(note, Oddity::Shortfall) : false,
+        [&] { body(true); }, [&] { body(false); });
+  }
+
+  Expr multiplyKeys(ArrayRef<Factor> query, const Slot &note, bool fallsShort,
                     Body onceStarted) const {
     Expr sums;
-    Slot slot;
+    Slot slot, rest;
     for (auto [number, stretch] : llvm::enumerate(config.stretches)) {
       bool isRest = stretch.piece == config.pieces();
       int64_t column = stretch.first - stretch.piece * config.pieceColumns;
-      if (column == 0)
-        slot = isRest ? loader.rest.wait()
-                      : loader.pieces.wait(stretch.piece % kHalves);
+      if (column == 0 && isRest)
+        slot = rest = loader.rest.wait();
+      else if (column == 0)
+        slot = loader.pieces.wait(stretch.piece % kHalves);
       // In the loader, this fence would also wait for the next block's copies.
       if (column == 0 && stretch.piece < config.rawPieces)
         proxyFence();
@@ -160,7 +184,7 @@ private:
                    transposed(keys.columns(column, stretch.columns)), sums);
       if (number + 1 == config.stretches.size())
         onceStarted();
-      if (config.runAfter(number) != stretch.run) {
+      if (fallsShort && config.runAfter(number) != stretch.run) {
         Expr ratio = readNote(loader.ratios[note], number);
         sums = await(sums) * ratio;
       }
@@ -168,7 +192,7 @@ private:
     if (!isTile(sums.type()))
       sums = await(sums);
     if (config.restDim())
-      slot.release();
+      rest.release();
     return sums;
   }
 
@@ -190,11 +214,16 @@ private:
       auto sendHeld = [&] { WeightHandoff::sendHeld(held); };
       auto step = [&](const KeyBlock &block) {
         Slot note = loader.hasNotes() ? loader.notes.wait() : Slot();
-        Expr scores = multiplyKeys(query, note, sendHeld);
-        scores = problem.indices
-                     ? transform.applyToListed(
-                           scores, rows, readNote(loader.listedKeys[note], 0))
-                     : transform.apply(scores, rows, block);
+        Expr hasGaps = problem.indices ? loader.has(note, Oddity::Gap) : false;
+        Var products = Expr(0.0).as(fragment(kKeys, builder().getF32Type()));
+        byShortfalls(note, [&](bool fallsShort) {
+          products = multiplyKeys(query, note, fallsShort, sendHeld);
+        });
+        Expr scores = problem.indices
+                          ? transform.applyToListed(
+                                products, rows,
+                                readNote(loader.listedKeys[note], 0), hasGaps)
+                          : transform.apply(products, rows, block);
         if (loader.hasNotes())
           note.release();
         Expr correction = softmax.observe(block, scores).multiplier;
@@ -217,8 +246,6 @@ private:
   /// the output.
   Factor readWeights(Smem tile, const Slot &note, int64_t number,
                      int64_t first) const {
-    if (!config.hasShortfalls)
-      return tile;
     // The shortfall itself would be rounded by much more than its excess is.
     Expr row = config.valueColumn(instance(), number) / config.valueColumns;
     int64_t keys = config.valueKeys;
@@ -228,6 +255,31 @@ private:
     if (problem.weight.isF16())
       own = own.cast(builder().getF32Type());
     return fma(own, excess, own).cast(problem.weight);
+  }
+
+  /// Releases the pieces of V, of which `v` is the first.
+  void multiplyValues(std::deque<Var> &sums, Smem tile, Slot v,
+                      const Slot &note, bool fallsShort) const {
+    // The sender leaves this out, as threads may be the only readers.
+    if (config.hasShortfalls && !fallsShort)
+      proxyFence();
+    for (auto [number, sum] : llvm::enumerate(sums)) {
+      int64_t column =
+          int64_t(number) * config.valueColumns % config.pieceColumns;
+      if (number && column == 0) {
+        v.release();
+        v = loader.pieces.wait(instance());
+      }
+      Smem values = loader.pieces[v].columns(column, config.valueColumns);
+      if (!fallsShort) {
+        sum = await(wgmma(tile, values, sum));
+        continue;
+      }
+      for (int64_t first = 0; first < kKeys; first += config.valueKeys)
+        sum = await(wgmma(readWeights(tile, note, int64_t(number), first),
+                          values.rows(first, config.valueKeys), sum));
+    }
+    v.release();
   }
 
   void accumulate(const WorkItem &work, const Output &output) const {
@@ -243,20 +295,9 @@ private:
         for (Var &sum : sums)
           sum = sum * correction;
       });
-      for (auto [number, sum] : llvm::enumerate(sums)) {
-        int64_t column =
-            int64_t(number) * config.valueColumns % config.pieceColumns;
-        if (number && column == 0) {
-          v.release();
-          v = loader.pieces.wait(instance());
-        }
-        Smem values = loader.pieces[v].columns(column, config.valueColumns);
-        for (int64_t first = 0; first < kKeys; first += config.valueKeys)
-          sum = await(wgmma(
-              readWeights(weights.weightsIn(p), note, int64_t(number), first),
-              values.rows(first, config.valueKeys), sum));
-      }
-      v.release();
+      byShortfalls(note, [&](bool fallsShort) {
+        multiplyValues(sums, weights.weightsIn(p), v, note, fallsShort);
+      });
       p.release();
       if (config.hasShortfalls)
         note.release();

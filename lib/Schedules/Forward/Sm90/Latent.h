@@ -69,7 +69,10 @@ struct Config {
   int64_t stages = 2;
   int64_t restStages = 1, noteStages = 2;
   bool converts, hasShortfalls;
+  /// In the order of their products.
   SmallVector<Stretch> stretches;
+  /// How many of V's pieces are multiplied before the rest of K.
+  int64_t piecesBeforeRest;
   /// The columns and the keys of one wgmma of P V.
   int64_t valueColumns, valueKeys;
   struct Registers {
@@ -86,6 +89,12 @@ public:
     on(role, [&] { work.blocks.ifAny([&] { load(work); }); });
   }
   bool hasNotes() const { return problem.indices || config.hasShortfalls; }
+
+  /// What few keys have, and most blocks need no code for: a skipped place in
+  /// the list, or a shortfall other than 1.
+  enum class Oddity : uint8_t { Gap, Shortfall };
+  /// Whether any key of the block has it.
+  Expr has(const Slot &note, Oddity oddity) const;
 
   Ring queries, pieces, rest;
   /// The notes on each key: its index; for each stretch, its shortfall over
@@ -105,6 +114,8 @@ private:
 
   const Problem &problem;
   const Config &config;
+  /// A row for each oddity, and a column for each warp.
+  Smem oddities;
   Ring raw;
   Role role;
 };

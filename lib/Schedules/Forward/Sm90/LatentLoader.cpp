@@ -37,10 +37,21 @@ Loader::Loader(const Problem &problem, const Config &config)
         declareNotes("excesses", kHalves * config.halfDim / config.valueColumns,
                      problem.weight);
   }
-  if (hasNotes())
+  if (hasNotes()) {
+    oddities =
+        region("oddities", rowMajor(2, kWarpgroupWarps, builder().getI32Type()),
+               config.noteStages);
     notes = {"notes", {.stages = config.noteStages}};
+  }
   role = {"load",
           {.warps = kWarpgroupWarps, .registers = config.registers.loader}};
+}
+
+Expr Loader::has(const Slot &note, Oddity oddity) const {
+  Expr flags = 0;
+  for (int64_t warp = 0; warp < kKeys / kWarpThreads; ++warp)
+    flags = flags | oddities[note].get(int64_t(oddity), warp);
+  return flags != 0;
 }
 
 void Loader::writeNotes(const RowLookahead::Row &row) const {
@@ -52,8 +63,20 @@ void Loader::writeNotes(const RowLookahead::Row &row) const {
   auto shortfall = [&](int64_t run) {
     return run == kNoRun ? 1.0 : getShortfall(row.scales[run]);
   };
-  if (problem.indices)
+  auto flag = [&](Oddity oddity, const Expr &own) {
+    Expr inWarp = any(own.as(tileType(Distribution::Rows, kWarpgroupThreads, 0,
+                                      builder().getI1Type())));
+    when(threadId() % kWarpThreads == 0, [&] {
+      oddities[slot].set(select(inWarp, 1, 0), int64_t(oddity),
+                         threadId() / kWarpThreads);
+    });
+  };
+  if (problem.indices) {
     write(listedKeys, 0, row.key);
+    flag(Oddity::Gap, row.key < 0);
+  }
+  if (config.hasShortfalls)
+    flag(Oddity::Shortfall, anyFallsShort(row.scales));
   for (auto [number, stretch] : llvm::enumerate(config.stretches))
     if (int64_t next = config.runAfter(number); next != stretch.run)
       write(ratios, int64_t(number),
@@ -139,10 +162,10 @@ void Loader::loadBlock(const RowLookahead::Row &row,
       proxyFence();
     slot.commit();
   };
+  // The copies of the rest land while other pieces are loaded.
+  if (config.restDim())
+    copy(rest, {}, config.pieces());
   for (int64_t piece = 0; piece < config.pieces(); ++piece) {
-    // These copies land while the later pieces are widened.
-    if (config.restDim() && piece == config.pieces() / 2)
-      copy(rest, {}, config.pieces());
     if (piece >= config.rawPieces)
       copy(pieces, piece % kHalves, piece);
     else if (piece % kPiecesPerRawSlot == 0)
