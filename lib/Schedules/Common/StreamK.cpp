@@ -111,8 +111,10 @@ void StreamK::forEachTile(function_ref<void(const WorkItem &)> body) const {
     Segments segments(tile, blocks);
     Expr last = segments.before(steps.end) - 1;
     auto split = [&](const Expr &segment) -> Split {
-      Expr own = select(begins, clusterId() * ownPartials + last,
-                        firstOwner * ownPartials + segment);
+      // No other cluster writes to the place of a tile's first segment.
+      Expr own =
+          select(begins, clusterId() * ownPartials + select(isWhole, 0, last),
+                 firstOwner * ownPartials + segment);
       if (mergesSegments)
         return {isWhole, own};
       return {isWhole & (segment == last), own, begins & (segment > 0)};

@@ -97,6 +97,15 @@ def test_a_segment_may_start_with_a_block_that_some_rows_do_not_see(where):
     judge.check_result(args, *results)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("d", [128, 192])
+def test_clusters_that_take_whole_tiles_before_a_split_one(d, where):
+    """They merge the whole ones in the workspace, where others leave their segments."""
+    args = inputs.paged(1, [1100, 600] * (200 if where == "cuda" else 7), 16, hq=1, d=d)
+    results = attn_mlir.attention(**judge.place(args, where), batch_invariant=True, return_lse=True)
+    judge.check_result(args, *results)
+
+
 def test_what_cannot_be_invariant_is_refused():
     args = inputs.dense(2, 2)
     with pytest.raises(attn_mlir.UnsupportedError, match="cannot go with dropout"):
