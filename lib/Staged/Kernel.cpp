@@ -67,9 +67,13 @@ KernelOp launch(const KernelOptions &options, ArrayRef<Expr> grid, Body body) {
   shareIndexConstants(kernel);
   auto call = LaunchOp::create(host, options.name, arguments, toIndices(grid),
                                options.dependent);
-  auto function = call->getParentOfType<FunctionOpInterface>();
-  call.setKernel(SymbolTable(function->getParentOp())
-                     .insert(kernel, function->getIterator()));
+  // It follows all other kernels, so that they keep their numbers.
+  Operation *function = call->getParentOfType<FunctionOpInterface>();
+  Block::iterator place = function->getIterator();
+  for (Operation *op = function; op; op = op->getNextNode())
+    if (isa<KernelOp>(op))
+      place = std::next(op->getIterator());
+  call.setKernel(SymbolTable(function->getParentOp()).insert(kernel, place));
   return kernel;
 }
 

@@ -131,7 +131,7 @@ private:
   MLIRContext &context;
   SmallVector<Output> outputs;
 
-  // For the report. Kernels keep their order as they are lowered.
+  // For the report. Lowering keeps the kernels in order, and adds its own last.
   OwningOpRef<ModuleOp> expanded;
   SmallVector<KernelUsage> usage;
   SmallVector<std::string> warnings;
