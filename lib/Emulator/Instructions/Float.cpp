@@ -37,6 +37,16 @@ static Type takeFloatType(Decoder &decoder) {
   return type;
 }
 
+/// For inputs of at most f32, under rounding to nearest. An inexact result is
+/// odd, so that narrowing it meets no false tie.
+static double fmaToOdd(double a, double b, double c) {
+  double product = a * b, sum = product + c, part = sum - product;
+  double error = (product - (sum - part)) + (c - part);
+  if (!std::isfinite(sum) || error == 0 || std::bit_cast<uint64_t>(sum) % 2)
+    return sum;
+  return std::nextafter(sum, std::copysign(HUGE_VAL, error));
+}
+
 static Operation findOperation(StringRef name) {
   using Op = simd::FloatOp;
   using D = double;
@@ -100,8 +110,8 @@ static double decodeElement(uint64_t bits, Format format, bool flush) {
   return decodeFloat(flush ? flushSubnormal(bits, format) : bits, format);
 }
 
-// An f64 result, rounded in the same direction, narrows to the correctly
-// rounded result of these operations on any narrower type.
+// It computes in f64, rounding in the same direction, and then narrows. That
+// rounds correctly, though an fma needs `fmaToOdd`.
 static Handler elementwise(ScalarFunction function, Modifiers modifiers,
                            Value result, Values inputs) {
   return mapWide(result, inputs, [=](Wide &out, const Wide *in) {
@@ -163,6 +173,10 @@ Handler decodeFloatArithmetic(Decoder &decoder) {
   if (operation.vector && !isMixed && modifiers.type.is(Format::F32) &&
       !modifiers.saturate && !modifiers.relu && !modifiers.keepNaN)
     return vectorized(*operation.vector, modifiers, result, std::move(inputs));
+  if (operation.vector == simd::FloatOp::Fma &&
+      !modifiers.type.is(Format::F64) &&
+      modifiers.rounding == Rounding::NearestEven)
+    operation.scalar = fmaToOdd;
   return elementwise(operation.scalar, modifiers, result, std::move(inputs));
 }
 

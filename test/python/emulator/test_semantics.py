@@ -70,6 +70,12 @@ DIVERGENCE = {
 }
 
 ARITHMETIC = {
+    # 1.5 * 1.0078125 is a tie, which the tiny addend breaks.
+    "a_narrow_fma_rounds_once": scalar(
+        """.reg .b16 %h<4>; mov.b16 %h0, 0x3fc0; mov.b16 %h1, 0x3f81; mov.b16 %h2, 0x8d80;
+        fma.rn.bf16 %h3, %h0, %h1, %h2; cvt.u32.u16 %r0, %h3;""",
+        0x3FC1,
+    ),
     "packed_fma_rounds_each_half": scalar(
         f"""mov.b64 %rd0, {{{ONE + 1}, {ONE + 1 + 2**31}}}; mov.b64 %rd1, {{{ONE + 1}, {ONE + 1}}};
         mov.b64 %rd2, 0; fma.rm.f32x2 %rd0, %rd0, %rd1, %rd2; mov.b64 {{%r0, %r1}}, %rd0;""",
