@@ -48,7 +48,7 @@ static SetVector<Value> getUniformOperands(Operation *op) {
     operands.insert_range(op->getOperands());
     getUsedValuesDefinedAbove(loop.getRegion(), operands);
   }
-  // Only the elected thread queues work for the tensor cores.
+  // Only the elected thread starts SM100's MMAs and copies into TMEM.
   for (Value operand : op->getOperands())
     if (isa<WgmmaOp>(op) ? isa<SmemType>(operand.getType())
                          : isa<TmemType>(operand.getType()) &&

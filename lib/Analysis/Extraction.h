@@ -108,7 +108,8 @@ private:
   std::optional<ProtocolFinding> obstacle;
 };
 
-/// Whether values of `type` live in an actor's registers.
+/// Whether values of `type` live in the checker's registers, which hold slots
+/// and addresses.
 inline bool isHandle(Type type) {
   return isa<SmemType, TmemType, SlotType>(type);
 }

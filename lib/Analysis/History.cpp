@@ -43,8 +43,8 @@ static bool isInOrder(const Event &earlier, const Event &later,
                       Overlap overlap) {
   if (earlier.actor != later.actor || overlap.acrossThreads)
     return false;
-  // Of the tensor cores' work, only an MMA's result needs a wait, and then not
-  // by an MMA with the same accumulator.
+  // Of the work of SM100's tensor cores, only an MMA's result needs a wait, and
+  // then not by an MMA with the same accumulator.
   if (earlier.access >= Access::MmaRead && later.access >= Access::MmaRead)
     return earlier.access != Access::MmaWrite ||
            (later.access == Access::MmaWrite &&

@@ -17,7 +17,7 @@ namespace mlir::attn::protocol {
 /// A set of warps and barriers.
 class Knowers {
 public:
-  /// The actor's first warp, which issues its asynchronous work.
+  /// The actor's first warp, which starts its TMA copies and SM100's MMAs.
   static int firstWarp(int actor) { return actor; }
   static int allWarps(int actor) { return kMostActors + actor; }
   /// Whoever waits for the barrier's current phase.
@@ -93,7 +93,7 @@ public:
 
   /// Passes on what an actor's warps, or only the first, know.
   void publish(int actor, bool allWarps, int knower);
-  /// Tells a barrier of all of the actor's MMAs.
+  /// Tells a barrier of all of the actor's SM100 MMAs.
   void publishMmas(int actor, int knower);
   void learn(int actor, int knower);
   void sync(int actor);

@@ -32,7 +32,7 @@ enum class Access : uint8_t {
   WgmmaRead,
   CopyIn,
   CopyOut,
-  // By the tensor cores, which also read the source of a copy into TMEM.
+  // By SM100's tensor cores, which also read the source of a copy into TMEM.
   MmaRead,
   MmaWrite,
   CopyToTmem,

@@ -137,7 +137,7 @@ void Solver::define(const Linear &self, const Atom &atom) {
 void Solver::defineDivision(const Linear &self, const Atom &atom) {
   Linear a = get(atom.operands[0]), b = get(atom.operands[1]);
   if (atom.kind == Atom::CeilDiv) {
-    // A trip count with a run-time step. Its first few values are linear.
+    // A trip count with a run-time stride. Its first few values are linear.
     constexpr int kExactSteps = 3;
     Choice choice = {{b * -1}, {b - 1, a * -1, self * -1}};
     for (int steps = 1; steps <= kExactSteps; ++steps)

@@ -1,8 +1,8 @@
 //===- Termination.cpp - Shows that each loop of a kernel ends ------------===//
 //
 // A counted loop needs a positive step. An `scf.while` needs a ranking
-// function: a value that is never negative in a step, and falls in each. The
-// candidates are the differences that its condition compares.
+// function: a value that is never negative in an iteration, and falls in each.
+// The candidates are the differences that its condition compares.
 //
 // An `attn.progress.await` polls in a loop too. It must name an earlier tile.
 //
@@ -47,7 +47,7 @@ private:
   Terms &terms = program.terms;
   ScalarTranslator scalars;
   SmallVector<Inequality> facts;
-  /// What an `scf.while` carries, at the start of some step.
+  /// What an `scf.while` carries, at the start of some iteration.
   SmallVector<Term> carried;
 };
 } // namespace
@@ -116,7 +116,7 @@ SmallVector<Term> LoopProver::getAtoms(Term term) const {
   return llvm::map_to_vector(atoms, [](int atom) { return Term{atom}; });
 }
 
-/// Whether `term` is the same in every step.
+/// Whether `term` is the same in every iteration.
 bool LoopProver::isFixed(Term term) {
   return llvm::all_of(getAtoms(term), [&](Term part) {
     const Atom &atom = terms[part.atom];

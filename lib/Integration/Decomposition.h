@@ -1,9 +1,9 @@
 //===- Decomposition.h - Attention and its gradients as linalg ------------===//
 //
-// Every step loops over (n, h, i, j) and perhaps a column c: the batch, the
-// query head, the query's row and the key. Packed queries are one batch, and
-// each row finds its sequence for itself. With `indices`, j is a place in the
-// query's list.
+// The steps over scores loop over (n, h, i, j) and perhaps a column c: the
+// batch, the query head, the query's row and the key. Packed queries are one
+// batch, and each row finds its sequence for itself. With `indices`, j is a
+// place in the query's list.
 //
 //===----------------------------------------------------------------------===//
 

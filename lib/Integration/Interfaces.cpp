@@ -23,7 +23,8 @@ struct Inliner : DialectInlinerInterface {
   using DialectInlinerInterface::DialectInlinerInterface;
   using DialectInlinerInterface::isLegalToInline;
 
-  /// A function that takes from the workspace is a launch plan, and stays one.
+  /// A function that takes from the workspace becomes one launch plan, so it is
+  /// not inlined.
   bool isLegalToInline(Operation *op, Region *, bool,
                        IRMapping &) const override {
     return isa<AttentionOpInterface, LaunchOp, RoundedOp, SmCountOp, YieldOp>(

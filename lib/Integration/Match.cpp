@@ -18,7 +18,7 @@ struct Contraction : Reduction {
   Term *factors[2];
 };
 
-/// A step that keeps `score` if `visible` holds, and otherwise sinks it.
+/// A step that keeps `score` if `visible` holds, and otherwise hides it.
 struct Hiding {
   Condition visible;
   Term *score;
@@ -151,7 +151,7 @@ LogicalResult Matcher::findProduct() {
 /// Transformers, or as huge as JAX's are. Beside any score that is not itself
 /// that extreme, its weight is exactly 0.
 static bool isNegligible(double fill, Type type) {
-  // The lowest bf16 is a little above the lowest f32.
+  // A fill may be a little above the type's lowest number.
   constexpr double kNear = 0.99;
   // Far beyond any product of f16 queries and keys, which -1e9 is not.
   constexpr double kHuge = 1e20;
@@ -162,7 +162,7 @@ static bool isNegligible(double fill, Type type) {
   return fill <= -kNear * std::min(largest, kHuge);
 }
 
-/// Scales tend to be spelt as one over a square root.
+/// The softmax scale tends to be spelt as one over a square root.
 std::optional<double> Matcher::asPositiveConstant(Term *term, int depth) {
   term = terms.open(term);
   if (std::optional<double> number = terms.numberOf(term))

@@ -14,7 +14,7 @@ struct Outlined {
   explicit Outlined(AttentionOpInterface original);
   /// What the launch computes from `attn.sm_count` comes with it.
   explicit Outlined(LaunchOp original);
-  /// A function that is a launch plan as it stands.
+  /// A host function that is compiled whole.
   explicit Outlined(func::FuncOp original);
 
   struct Argument {

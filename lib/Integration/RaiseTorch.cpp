@@ -19,8 +19,8 @@ using namespace mlir::attn::raising;
 using staged::builder;
 using staged::Expr;
 
-/// The builtin type for a `!torch.vtensor` of known rank, with floats or truth
-/// values in it. Otherwise null.
+/// The builtin type for a `!torch.vtensor` of known rank, with fp8, f16, bf16,
+/// f32 or truth values in it. Otherwise null.
 static RankedTensorType getTensorType(Value value) {
   std::string printed;
   llvm::raw_string_ostream(printed) << value.getType();

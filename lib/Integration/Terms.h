@@ -1,8 +1,9 @@
 //===- Terms.h - What one element of a tensor is made of ------------------===//
 //
 // Producers write attention in many ways: reshaped, transposed, named, generic,
-// fused or not. So raising matches no ops. It asks for the element at symbolic
-// indices, and the ops that merely move or combine elements answer with a term.
+// fused or not. So raising from linalg looks for no fixed sequence of ops. It
+// asks for the element at symbolic indices, and the ops that merely move or
+// combine elements answer with a term.
 //
 //===----------------------------------------------------------------------===//
 

@@ -199,7 +199,7 @@ size_t runtime::getParameterSize(const ParameterSpec &parameter) {
   llvm_unreachable("unknown kind of parameter");
 }
 
-/// A tiled copy moves bits, so only the width of the type matters.
+/// A copy moves bits, so only the width matters, unless the map adds floats.
 static emulator::TensorMapType getElementType(const TensorMapSpec &spec) {
   using Type = emulator::TensorMapType;
   if (!spec.floatType.empty())

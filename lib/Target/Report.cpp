@@ -38,7 +38,7 @@ svg .to { fill: Canvas; stroke: var(--edge); stroke-width: 2 }
 </style>
 )";
 
-/// Everything that comes from the IR reaches the page through this.
+/// Every name, type and message reaches the page through this.
 template <typename Printable>
 static std::string escape(const Printable &value) {
   std::string text;

@@ -74,7 +74,7 @@ def dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]
 
 
 def host_empty(shape: Sequence[int], dtype: str) -> NDArray[Any]:
-    """Aligned like GPU memory, and all NaN, so that what a kernel fails to write shows."""
+    """Aligned like GPU memory, and all NaN or -1, so that what a kernel fails to write shows."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     # While kernels are only compiled, the model around them must get through.
     raw = np.full(size + _ALLOCATION_ALIGNMENT, 0 if _precompile.target() else 0xFF, np.uint8)

@@ -2,7 +2,7 @@
 
 Checking, compiling and packing depend only on layouts and scalars, so their result is kept. A later
 call with the same key only allocates, fills in addresses and launches. One that differs only in its
-batch, lengths or strides resizes the kept call.
+batch, lengths or strides resizes the kept call, if its arrays are `_RESIZABLE`.
 """
 
 import contextvars
@@ -64,7 +64,7 @@ def _run_anew(
     outline: Hashable = None,
     count: int = 0,
 ) -> tuple[Array, Array]:
-    """The call is kept if `count`, the arrays that `key` and `outline` describe, is all of them."""
+    """A GPU call is kept if `count`, the arrays that `key` and `outline` describe, is all."""
     if _arrays.is_jax(inputs[0]):
         from . import _xla
 

@@ -39,7 +39,7 @@ def random(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
 
 
 def integers(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Small enough for every dtype to hold, and for sums of products to be exact in f32."""
+    """From -4 to 4: every signed dtype holds them, and sums of products are exact in f32."""
     return np.asarray(_rng.integers(-4, 5, shape)).astype(dtype)
 
 

@@ -13,7 +13,7 @@ static bool isFp8(Type type) {
   return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
 }
 
-/// Whether PTX has an instruction for it, so that it needs no math library.
+/// Whether it can be lowered without a math library.
 static bool isNative(Operation *op) {
   return isa<arith::ArithDialect>(op->getDialect()) ||
          isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,

@@ -4,16 +4,17 @@ attn_library(AttnToNVVM
   Atomics.cpp
   Barriers.cpp
   ControlFlow.cpp
+  Coordinates.cpp
   Functions.cpp
   Gather.cpp
   InlinePtx.cpp
   Kernel.cpp
   MathLibrary.cpp
+  Memrefs.cpp
   Mma.cpp
   MmaSync.cpp
   Pass.cpp
   Printing.cpp
-  Scalars.cpp
   Scatter.cpp
   SharedMemory.cpp
   SmemConvert.cpp

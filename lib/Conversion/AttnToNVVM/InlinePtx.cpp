@@ -1,4 +1,4 @@
-//===- InlinePtx.cpp - The instructions that NVVM has no op for -----------===//
+//===- InlinePtx.cpp - PTX that is emitted as text ------------------------===//
 //
 // These are `llvm.inline_asm`: `nvvm.inline_ptx` permutes tied operands.
 //
@@ -150,7 +150,7 @@ static std::string nameOperands(int64_t first, int64_t count) {
 
 // One statement holds it all, so that LLVM can put nothing between the fence
 // and the last wgmma: ptxas would answer by serialising them.
-Values ptx::WgmmaChain::emit(ValueRange accumulator) const {
+Values ptx::WgmmaProduct::emit(ValueRange accumulator) const {
   int64_t blockRegisters = n / 2, registers = blocks * blockRegisters;
   int64_t elementBytes = getBytes(aElement);
   std::string text = "wgmma.fence.sync.aligned;";
@@ -177,4 +177,16 @@ Values ptx::WgmmaChain::emit(ValueRange accumulator) const {
   }
   SmallVector<Type> types(registers, builder().getF32Type());
   return assemble(text, types, inputs, Effects::Memory, accumulator);
+}
+
+void KernelLowering::lower(InlinePtxOp op) {
+  Value result = op.getResult();
+  Values inputs = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return isa<MemRefType>(operand.getType()) ? arrays[operand].address
+                                              : scalar(operand).value();
+  });
+  Value lowered =
+      ptx::run(op.getText(), result ? result.getType() : Type(), inputs);
+  if (result)
+    values[result] = {lowered};
 }

@@ -1,4 +1,4 @@
-//===- InlinePtx.h - The instructions that NVVM has no op for -------------===//
+//===- InlinePtx.h - Instructions that no NVVM op suits -------------------===//
 
 #ifndef ATTN_CONVERSION_ATTNTONVVM_INLINEPTX_H
 #define ATTN_CONVERSION_ATTNTONVVM_INLINEPTX_H
@@ -41,7 +41,7 @@ Values pin(ValueRange values);
 Values copy(ValueRange values);
 
 /// A fence and the wgmmas that accumulate one product.
-struct WgmmaChain {
+struct WgmmaProduct {
   struct Step {
     /// Which 64 x n block of the accumulator.
     int64_t block;

@@ -1,4 +1,4 @@
-//===- Kernel.cpp - A kernel's entry, prologue, roles and epilogue --------===//
+//===- Kernel.cpp - A kernel's entry, prologue, roles and exit ------------===//
 
 #include "InlinePtx.h"
 #include "attn/Dialect/IR/Dataflow.h"
@@ -298,7 +298,7 @@ void KernelLowering::emitRoles() {
   });
 }
 
-void KernelLowering::emitEpilogue() {
+void KernelLowering::emitExit() {
   if (storage.tmemColumns || kernel.getCluster() > 1)
     syncKernel();
   when((ctaWarp == 0) & (storage.tmemColumns != 0), [&] {
@@ -317,6 +317,6 @@ LogicalResult KernelLowering::run() {
                      function.getArguments().take_front(abi.maps.size()));
   emitPrologue();
   emitRoles();
-  emitEpilogue();
+  emitExit();
   return failure(refused);
 }

@@ -97,10 +97,12 @@ Expr electLane();
 /// The same offset in the shared memory of another CTA.
 Expr mapToCta(const Expr &address, const Expr &rank);
 
-// SharedMemory.cpp
+// Addresses.cpp
 Expr getLinearOffset(const SmemLayout &layout, const Expr &row,
                      const Expr &column);
 Expr swizzle(const SmemLayout &layout, const Expr &address);
+
+// SharedMemory.cpp
 /// Two or four 8x8 blocks of 16-bit elements, a word of each for every lane.
 Values loadMatrices(Value address, int64_t count, bool transposed);
 void storeMatrices(Value address, ValueRange words, bool transposed = false);
@@ -150,7 +152,7 @@ public:
       : kernel(kernel), abi(kernel), warps(kernel), namedBarriers(kernel),
         storage(std::move(storage)), alignment(kernel), wgmmas(kernel) {}
 
-  /// Appends the kernel's `llvm.func` to its module.
+  /// Puts the kernel's `llvm.func` just before the kernel.
   LogicalResult run();
 
 private:
@@ -160,7 +162,7 @@ private:
   void emitPrologue();
   void emitRoles();
   void emitRole(RoleOp role);
-  void emitEpilogue();
+  void emitExit();
   void syncKernel();
   bool isBlackwell() { return kernel.getTarget() != Target::SM90; }
   NVVM::CTAGroupKind getCtaGroup();
@@ -200,14 +202,18 @@ private:
   void lower(scf::ParallelOp op);
   void lowerRegion(Region &from, Region &to);
 
-  // Scalars.cpp
+  // Coordinates.cpp
   void lower(ClusterIdOp op);
   void lower(ClusterCountOp op);
   void lower(CtaRankOp op);
   void lower(InstanceOp op);
   void lower(ThreadIdOp op);
   void lower(ElectOp op);
+
+  // InlinePtx.cpp
   void lower(InlinePtxOp op);
+
+  // Memrefs.cpp
   void lower(memref::AllocaOp op);
   void lower(CursorOp op);
   void lower(memref::DimOp op);
@@ -256,11 +262,13 @@ private:
   template <typename Op>
   void lowerScatter(Op op);
 
-  // SharedMemory.cpp
+  // Addresses.cpp
   void lower(SmemRegionOp op);
   void lower(StageOp op);
   void lower(SliceOp op);
   void lower(ViewOp op);
+
+  // SharedMemory.cpp
   void lower(TileLoadOp op);
   void lower(TileStoreOp op);
   void lower(SmemLoadOp op);

@@ -1,6 +1,6 @@
 //===- MathLibrary.cpp - The functions that the hardware lacks ------------===//
 //
-// Each is built from the special-function unit's exp2 and log2, with a series
+// Most are built from the special-function unit's exp2 and log2, with a series
 // where those would lose the result's leading digits.
 //
 //===----------------------------------------------------------------------===//

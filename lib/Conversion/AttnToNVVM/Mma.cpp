@@ -239,20 +239,20 @@ void KernelLowering::lower(WgmmaOp op) {
                        ? 2
                        : 1;
   int64_t rowSets = op.getType().getTileType().getDimSize(0) / kRowsInSet;
-  ptx::WgmmaChain chain{rowSets * halves,      n / halves,
-                        getElement(op.getA()), getElement(op.getB()),
-                        !op.getTransposeA(),   op.getTransposeB()};
-  int64_t depth = kMmaStepBytes / getBytes(chain.bElement);
+  ptx::WgmmaProduct product{rowSets * halves,      n / halves,
+                            getElement(op.getA()), getElement(op.getB()),
+                            !op.getTransposeA(),   op.getTransposeB()};
+  int64_t depth = kMmaStepBytes / getBytes(product.bElement);
   int64_t steps = b.operand.depth() / depth;
   for (int64_t step = 0; step < steps; ++step)
-    for (int64_t block = 0; block < chain.blocks; ++block) {
+    for (int64_t block = 0; block < product.blocks; ++block) {
       int64_t rowSet = block / halves;
-      chain.steps.push_back(
+      product.steps.push_back(
           {block,
            a ? Values{a->at(rowSet * kRowsInSet, step * depth)}
              : Values(
                    ArrayRef(registers).slice((rowSet * steps + step) * 4, 4)),
-           b.at(block % halves * chain.n, step * depth),
+           b.at(block % halves * product.n, step * depth),
            step > 0 || op.getAccumulator()});
     }
   Values sums;
@@ -260,7 +260,7 @@ void KernelLowering::lower(WgmmaOp op) {
     sums = wgmmas.isolated.contains(op) && isTile(accumulator.getType())
                ? ptx::copy(parts(accumulator))
                : Values(parts(accumulator));
-  sums = chain.emit(sums);
+  sums = product.emit(sums);
   emit<NVVM::WgmmaGroupSyncAlignedOp>();
   if (wgmmas.synchronous.contains(op)) {
     emit<NVVM::WgmmaWaitGroupSyncOp>(0);

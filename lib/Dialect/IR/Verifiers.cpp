@@ -133,7 +133,8 @@ int64_t attn::getKnownFirstRow(Value tile) {
 LogicalResult attn::verifyNoXor(Operation *op, SmemType tile) {
   if (!tile.getXorSwizzle().empty())
     return op->emitOpError("cannot use ")
-           << tile << "; only attn.deposit and attn.ldmatrix follow an xor";
+           << tile
+           << "; only attn.deposit, attn.ldmatrix and gathers follow an xor";
   return success();
 }
 

@@ -1,7 +1,7 @@
 //===- LowerPipelines.cpp - Pipelines become mbarriers and cursors --------===//
 //
-// A slot becomes its number among all of the pipeline's slots. A cursor counts
-// twice round its ring, so that it holds both the next slot and its phase.
+// A slot becomes its number among all of the pipeline's slots. A cursor's
+// count, modulo two laps of its ring, gives both the next slot and its phase.
 //
 //===----------------------------------------------------------------------===//
 

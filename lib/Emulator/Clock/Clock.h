@@ -29,8 +29,9 @@ private:
 /// Times one cluster, with each CTA alone on an SM.
 ///
 /// The assembler reorders arithmetic, so between two branches or waits it runs
-/// as soon as its inputs and its unit are free. Instructions that other warps
-/// can observe run in program order. Warps advance in the order of time.
+/// as soon as its inputs and its unit are free. So do plain loads and stores.
+/// Signals, waits and asynchronous work run in program order. Warps advance in
+/// the order of time.
 class Clock {
 public:
   Clock(Cluster &cluster, Profile &profile);

@@ -116,8 +116,8 @@ static Cost costOfTcgen05(const Instruction &instruction, const Opcode &op,
           loads ? Queue::TensorLoad : Queue::TensorStore};
 }
 
-// A quarter of an SM has 32 lanes for f32 products and sums, 16 for integers,
-// comparisons and packing, and 4 for special functions.
+// A quarter of an SM computes 32 f32 products or sums in a cycle, 16 for
+// integers, comparisons and packing, and 4 for special functions.
 static Cost costOfArithmetic(const Opcode &op, const Chip &chip) {
   SmallVector<Type, 2> types = op.types();
   Type type = types.empty() ? b32Type : types.front();

@@ -34,7 +34,7 @@ struct Chip {
   /// For inputs of 16 bits.
   double flopsPerCycle = 4096;
   double mufuCycles = 8;
-  /// How long an instruction for a 16-lane unit takes the register file.
+  /// How long a half-rate instruction takes the register file.
   double halfRateOperandCycles = 1.5;
   double sharedBytes = 128;
   /// One SM's shares while all of them are loading.

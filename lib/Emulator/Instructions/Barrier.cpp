@@ -232,7 +232,7 @@ static Handler decodeFence(Decoder &decoder) {
   if (!decoder.take("proxy"))
     return [](Step &step) { step.warp.order.fence(step.lanes); };
 
-  // Only shared memory is checked for races.
+  // Only shared memory is checked for missing proxy fences.
   enum : uint8_t { Async, AsyncOneWay, TensorMaps, Alias };
   unsigned proxy = decoder.takeOne(
       {"async", "async::generic", "tensormap::generic", "alias"});

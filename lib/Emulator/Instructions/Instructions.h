@@ -24,7 +24,7 @@ Handler decodeBulkCopy(Decoder &decoder);
 Handler decodeClusterLaunchControl(Decoder &decoder);
 Handler decodeSetRegisters(Decoder &decoder);
 Handler decodeConvert(Decoder &decoder);
-/// `add`, `sub`, `mul`, `fma`, `mad`, `div`, `min`, `max`, `abs` and `neg`.
+/// Arithmetic on floats, and functions such as `ex2`.
 Handler decodeFloatArithmetic(Decoder &decoder);
 Handler decodeMbarrier(Decoder &decoder);
 Handler decodeTcgen05(Decoder &decoder);

@@ -280,7 +280,7 @@ static Handler decodeAtomic(Decoder &decoder) {
   };
 }
 
-// Caches are not modelled.
+// Prefetches are not modelled.
 static Handler decodePrefetch(Decoder &decoder) {
   decoder.takeCacheHints();
   decoder.ignore({"L1", "L2", "tensormap"});

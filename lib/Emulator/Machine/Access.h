@@ -42,7 +42,7 @@ struct Record {
   uint32_t agent = 0;
   Tick tick = 0;
   Site site;
-  /// The bytes of a shared cell, or the lanes of a tensor memory cell.
+  /// Which of 16 shared bytes, or which lanes of a tensor memory column.
   uint32_t parts = 0;
   /// Tells accumulators of different address or shape apart.
   uint32_t accumulator = 0;
@@ -109,7 +109,8 @@ private:
   std::array<Record, 2> cleared;
 };
 
-/// Faults if anything may still use `cta`'s shared memory once it is gone.
+/// Faults if anything may still use `cta`'s shared memory once it is gone. Only
+/// strict mode counts a bulk copy's reads.
 void checkSharedMemoryIsIdle(const Cta &cta);
 
 } // namespace attn::emulator

@@ -43,7 +43,8 @@ struct Extent {
   Manner manner = Manner::Plain;
 };
 
-/// Checks bounds, alignment and lifetime; races are for `Access` to find.
+/// Checks bounds, alignment, lifetime and races in global memory. `Access`
+/// finds those in shared memory.
 Location locate(const Step &step, unsigned lane, Space space, uint64_t address,
                 Extent extent);
 inline Location locate(const Step &step, unsigned lane, const Address &address,

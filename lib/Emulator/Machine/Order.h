@@ -27,7 +27,7 @@ private:
   std::vector<Tick> entries;
 };
 
-/// What is certain to have happened before some point, in every schedule.
+/// What is certain to have happened before some point, under any timing.
 struct Knowledge {
   /// The ordinary accesses of each thread, then its finished `cp.async`s.
   Ticks accesses;

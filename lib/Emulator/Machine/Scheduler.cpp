@@ -9,8 +9,8 @@
 namespace attn::emulator {
 
 constexpr unsigned maxTurnLength = 4096;
-/// Lanes at a join go on alone once others have used up this many whole turns
-/// in a row, which suggests that they spin on a flag.
+/// Lanes at a join go on alone once others have used up more than this many
+/// whole turns in a row, which suggests that they spin on a flag.
 constexpr unsigned patience = 16;
 /// Instructions that a cluster may run without signalling or storing anything.
 constexpr uint64_t maxIdleInstructions = uint64_t(1) << 26;
@@ -416,7 +416,8 @@ void runCluster(Cluster &cluster) {
 }
 
 // As on a GPU that is shared, a cluster may have to wait for another to end
-// before it starts. A kernel that needs them all at once is found to hang.
+// before it starts. A kernel that needs more than three at once is found to
+// hang.
 void runInTurns(Grid &grid) {
   constexpr size_t residentClusters = 3;
   constexpr uint32_t mostTurns = 256;

@@ -328,7 +328,8 @@ void runInTurns(Grid &grid);
 
 /// Lets the barriers that count live warps notice that one has exited.
 void leaveBarriers(Warp &warp);
-/// Faults if the warps of a warpgroup disagree about their registers.
+/// In strict mode, faults if the warps of a warpgroup disagree about their
+/// registers.
 void checkRegisterRequests(const Cta &cta);
 
 } // namespace attn::emulator

@@ -13,7 +13,8 @@ constexpr unsigned maxRank = 5;
 struct TensorMap {
   static constexpr uint64_t expectedSignature = 0x70616d2d6e747461;
 
-  /// Throws unless `bytes` hold a map that `encodeTensorMap` wrote.
+  /// Throws unless `bytes` hold a valid map from `encodeTensorMap` or
+  /// `tensormap.replace`.
   static TensorMap decode(const std::byte *bytes);
   /// Throws for what the driver would refuse.
   void validate() const;

@@ -74,8 +74,8 @@ struct Arrivals {
 
 } // namespace
 
-// Cooper, Harvey and Kennedy's algorithm. Joins only make the schedule more
-// like a GPU's, so a graph contrived to be slow goes without them.
+// Cooper, Harvey and Kennedy's algorithm. Joins only make the order of lanes
+// more like a GPU's, so a graph contrived to be slow goes without them.
 void findJoins(Kernel &kernel) {
   FlowGraph graph(kernel);
   std::vector<uint32_t> order = graph.walkBack();

@@ -41,7 +41,8 @@ private:
   uint32_t mask;
 };
 
-/// Undefined storage holds these bits, which are a NaN in every float format.
+/// Undefined storage holds these bits, which are a NaN in every format that has
+/// one.
 constexpr uint32_t poisonBits = 0xffffffff;
 
 /// For each byte of a 32-bit word, the lanes in which it is undefined.

@@ -189,7 +189,8 @@ ATTN_VECTORIZED void widen(Format format, float *out, const std::byte *in,
   }
 }
 
-// Products of MMA inputs are exact in f32, so fusing them changes no result.
+// Products of MMA inputs are exact unless they leave f32's normal range, so
+// only then does fusing change a result.
 #pragma STDC FP_CONTRACT ON
 
 using HalfWarp [[gnu::vector_size(64), gnu::aligned(4), gnu::may_alias]] =

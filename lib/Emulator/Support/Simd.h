@@ -10,7 +10,8 @@
 
 namespace attn::emulator {
 
-/// Every function here gives the same bits on every x86-64 processor.
+/// Every function here gives the same bits on every x86-64 processor, unless an
+/// MMA's product leaves f32's normal range.
 namespace simd {
 
 void join(uint32_t *into, const uint32_t *from, size_t count);

@@ -3,8 +3,8 @@
 // One kernel finds the state of every superblock in every tile, and a second
 // searches those for the nearest tiles that meet each block.
 //
-// The first tile of a sequence also takes the blocks that no tile meets. The
-// mask hides all their scores, so it writes the zeros of their dQ.
+// The tile with a sequence's first keys also takes the blocks that no tile
+// meets. The mask hides all their scores, so it writes the zeros of their dQ.
 //
 //===----------------------------------------------------------------------===//
 

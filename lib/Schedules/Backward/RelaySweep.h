@@ -2,7 +2,7 @@
 //
 // A tile of keys holds dS, so it can also compute its *contribution* to dQ for
 // each block of queries, which spares the query sweep. The tiles that meet a
-// block add their contributions in global memory, from the last tile to the
+// block add their contributions in global memory, from the last keys to the
 // first. Each waits for the one before, so every run gives the same bits.
 //
 // The first of them only stores. The last loads the sum, adds its own and

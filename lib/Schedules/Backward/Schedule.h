@@ -22,7 +22,7 @@ bool suitsChains(const Problem &problem);
 SweepSchedule scheduleSm90Chains(const Problem &problem, bool storesScores,
                                  const Overrides &overrides);
 
-/// Products and sums lie in TMEM, and two warpgroups share each block.
+/// Products and sums lie in TMEM, and up to four warpgroups share each block.
 SweepSchedule scheduleSm100Sweep(const Problem &problem, const Task &task,
                                  const Overrides &overrides);
 

@@ -15,8 +15,8 @@ constexpr int64_t kMxRun = 32;
 bool suitsBlockScales(const Problem &problem);
 
 /// On the host. Launches kernels that copy each input that TMA cannot address
-/// to the workspace, as well as a query that must be widened, and makes the
-/// problem refer to the copies.
+/// to the workspace (unless threads read it in place), as well as a query that
+/// must be widened, and makes the problem refer to the copies.
 void repackInputs(Problem &problem, const Twine &name);
 
 /// On the host. Scores magnify the rounding of a K that is multiplied by its

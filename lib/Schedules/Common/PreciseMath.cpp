@@ -1,7 +1,8 @@
 //===- PreciseMath.cpp - Elementary functions of f64 ----------------------===//
 //
-// Each reduces its argument and sums a Taylor series. The leading terms are in
-// double-double arithmetic, so that only the last rounding matters.
+// Each but `rsqrt` reduces its argument and sums a Taylor series. The leading
+// terms are in double-double arithmetic, so that only the last rounding
+// matters.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,8 +1,9 @@
 //===- PreciseMath.h - Elementary functions of f64 ------------------------===//
 //
-// A GPU has only approximations of these, in f32. The versions here are within
-// 0.52 units in the last place, so a result that f64 can hold is exact, as
-// log2(8) and 3^5 are. Each takes about a hundred instructions.
+// A GPU has only approximations of these, in f32. Apart from `rsqrt`, the
+// versions here are within 0.52 units in the last place, so a result that f64
+// can hold is exact, as log2(8) and 3^5 are. Each takes about a hundred
+// instructions.
 //
 //===----------------------------------------------------------------------===//
 

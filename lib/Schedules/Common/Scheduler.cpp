@@ -5,7 +5,7 @@
 namespace mlir::attn::schedules {
 
 /// Sequence `b` of packed queries owns the tiles from `start / tokens + b` on,
-/// which needs no sum over the lengths and wastes less than a tile for each.
+/// which needs no sum over the lengths and wastes at most a tile for each.
 Expr countTokenTiles(const Problem &problem, const Tiling &tiling) {
   Expr queries = problem.query.size(-3);
   return problem.queryOffsets ? queries / tiling.tokens() + problem.batch

@@ -22,8 +22,8 @@ public:
     /// The columns of each row that lie in the band. A bound may be empty.
     Range band;
   };
-  /// With a soft cap or a score region, `slope` receives the derivative of each
-  /// score by its scaled product. `preloaded` holds tiles like `products`.
+  /// With a soft cap, `slope` receives the cap's derivative at each scaled
+  /// product. `preloaded` holds tiles like `products`.
   Expr apply(const Expr &products, const Coordinates &at, bool masked,
              Expr *slope = nullptr, ArrayRef<Preloaded> preloaded = {}) const;
 
@@ -40,8 +40,9 @@ public:
   /// Turns the results of `apply` into powers of 2. It is positive.
   const Expr &remainingScale() const { return remaining; }
 
-  /// False for a scale that is not positive, or a soft cap that is off. Only
-  /// the masked form of `apply` handles those, or a list of keys.
+  /// False for a soft cap that is off or, without a cap or a score region, for
+  /// a scale that is not positive. Only the masked form of `apply` handles
+  /// those, or a list of keys.
   Expr mayUnmask() const { return tile.problem.indices ? false : isOrdinary; }
 
 private:

@@ -9,9 +9,9 @@
 namespace mlir::attn::schedules {
 
 /// The merged result of a tile's segments so far, for a kernel with room for it
-/// in shared memory. Such a kernel takes whole tiles, and its products keep
-/// running from one segment to the next. The bits are those that `Output` gives
-/// when each segment is a work item.
+/// in shared memory. Such a kernel takes several segments as one work item, and
+/// its products keep running from one to the next. The bits are those that
+/// `Output` gives when each segment is a work item.
 class EarlierSegments {
 public:
   /// `storage` is an f32 tile like the output, which only this role uses.

@@ -1,8 +1,9 @@
 """NumPy's arithmetic on floats, as MLIR.
 
 Each float is emitted twice, and the block keeps the version that is used. `exact` is what NumPy
-computes, and serves every decision: a comparison, a rounding, a conversion to an integer. `fast`
-is in float32 with the GPU's approximate functions, and serves what only adds to the score.
+computes, and serves each decision that does not depend on the score: a comparison, a rounding, a
+conversion to an integer. `fast` is in float32 with the GPU's approximate functions, and serves what
+only adds to the score.
 """
 
 from __future__ import annotations

@@ -6,11 +6,12 @@ Each NAME=VALUE sets an argument of the function:
   q=q.npy  k=layer0.safetensors      a file; floats are rounded to the argument's dtype
   q=random:2x256x8x128  b=ones       random, zeros, ones or iota, with an optional shape
 
-Float inputs that are not set are random, float scalars are 1, and outputs start as NaN.
+Float arrays that are not set are random, float scalars are 1, and outputs start as NaN or -1.
 A size that is not given follows from the others where the function demands that, and an output
 is otherwise shaped as the first argument that is declared alike.
 --expect measures each error against the size of that element, or of a usual one in its row.
-Exit status: 1 for bad input or a failed --expect, 2 for unsupported input, 3 for a kernel fault.
+Exit status: 1 for bad input or a failed --expect, 2 for unsupported input or a malformed
+command line, 3 for a kernel fault.
 """
 
 import argparse

@@ -48,8 +48,9 @@ class Signature:
 
 
 class Call:
-    """Arrays are run-time arguments, also inside tuples and dataclasses. So are numbers, unless
-    they are keyword-only or inside one of those. All else is a compile-time parameter.
+    """Arrays and `Expr`s are run-time arguments, also inside tuples and dataclasses. So are
+    Python's numbers, unless they are keyword-only or inside one of those. All else is a
+    compile-time parameter.
     """
 
     def __init__(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -75,15 +75,15 @@ class Expr(Shaped):
         return emit("arith.bitcast", [self], tile_type(self.shape, dtype, self.layout))
 
     def max(self, init: "Number | None" = None, *, width: int | None = None) -> "Expr":
-        """Each row's maximum, together with `init`. A `width` leaves that many partial results."""
+        """Each row's maximum, together with `init`. A `width` leaves that many columns."""
         return self._reduce("max", init, width)
 
     def min(self, init: "Number | None" = None, *, width: int | None = None) -> "Expr":
-        """Each row's minimum, together with `init`. A `width` leaves that many partial results."""
+        """Each row's minimum, together with `init`. A `width` leaves that many columns."""
         return self._reduce("min", init, width)
 
     def sum(self, init: "Number | None" = None, *, width: int | None = None) -> "Expr":
-        """Each row's sum, plus `init`. A `width` leaves that many partial results."""
+        """Each row's sum, plus `init`. A `width` leaves that many columns."""
         return self._reduce("add", init, width)
 
     def reduce_columns(self, kind: Reduction, scratch: Value) -> "Expr":

@@ -76,7 +76,7 @@ def pipeline(
 
 
 @dataclasses.dataclass(frozen=True)
-class Turn(Generic[T]):
+class HeldSlot(Generic[T]):
     """A slot of a `Ring` and the tiles that belong to it, which `with` gives."""
 
     slot: Slot
@@ -96,15 +96,15 @@ class Ring(Generic[T]):
     pipeline: Pipeline
     buffers: tuple[Buffer, ...]
 
-    def acquire(self, *, commit_by: Signaller | None = None) -> Turn[T]:
-        return self._turn(self.pipeline.acquire(commit_by=commit_by))
+    def acquire(self, *, commit_by: Signaller | None = None) -> HeldSlot[T]:
+        return self._hold(self.pipeline.acquire(commit_by=commit_by))
 
-    def wait(self, *, release_by: Signaller | None = None) -> Turn[T]:
-        return self._turn(self.pipeline.wait(release_by=release_by))
+    def wait(self, *, release_by: Signaller | None = None) -> HeldSlot[T]:
+        return self._hold(self.pipeline.wait(release_by=release_by))
 
-    def _turn(self, slot: Slot) -> Turn[Any]:
+    def _hold(self, slot: Slot) -> HeldSlot[Any]:
         tiles = [x[slot] if x.stages else dataclasses.replace(x, slot=slot) for x in self.buffers]
-        return Turn(slot, tiles[0] if len(tiles) == 1 else tuple(tiles))
+        return HeldSlot(slot, tiles[0] if len(tiles) == 1 else tuple(tiles))
 
 
 @overload

@@ -2,7 +2,7 @@
 
 It compares a probe of each form of instruction with the emulator, and each family of kernels with
 a reference. Without a GPU, it runs a few checks in the emulator.
-Exit status: 0 if every check passed, and otherwise 1.
+Exit status: 0 if every check passed, 1 if not, and 2 for a bad option.
 """
 
 import argparse

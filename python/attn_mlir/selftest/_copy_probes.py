@@ -199,7 +199,7 @@ def _count_visits(visits: ak.Array) -> None:
 
 
 def _dynamic_tiles(ctas: int, target: str) -> Result:
-    """More clusters are launched than fit on a GPU, so that some are cancelled."""
+    """There are more tiles than clusters fit on a GPU, so that a cluster takes several."""
     visits = np.zeros(400, np.int32)
     ak.kernel(target=target, cluster=ctas)(_count_visits)[len(visits)](visits)
     return Result(visits, np.full_like(visits, 32 * ctas))

@@ -14,7 +14,7 @@ from ._processes import Mismatch, announce
 
 Array = NDArray[Any]
 
-# On a GPU, each SM gets several query tiles.
+# A GPU gets a larger batch, so that many SMs have work.
 _GPU_BATCH, _EMULATED_BATCH = 24, 1
 # By q's dtype: of a row's size plus that of a usual row.
 _TOLERANCE = {"float16": 3e-3, "bfloat16": 1.5e-2, FP8: 3e-2}

@@ -10,7 +10,7 @@ from .._parts import FP8
 from ..testing import blank, integers
 from ._probe import Probe, Result
 
-# Several atoms of any swizzle along both N and K.
+# With 16-bit elements, several atoms of any swizzle along both N and K.
 _COLUMNS, _DEPTH = 128, 128
 # For each CTA, with room for the columns of a pair.
 Sums = Annotated[ak.Array, ak.f32, None, None, 2 * _COLUMNS]

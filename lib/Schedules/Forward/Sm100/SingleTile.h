@@ -5,8 +5,8 @@
 // rescales the output itself: that is rare, and it waits for the last P V
 // anyway before it overwrites P.
 //
-// A CTA pair multiplies both its tiles at once, each CTA loading half of the
-// keys of K and half of the columns of V.
+// A CTA pair multiplies the rows of both CTAs at once, each CTA loading half of
+// the keys of K and half of the columns of V.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,10 +1,10 @@
 //===- TwoTiles.cpp - SM100 prefill for heads up to 192 -------------------===//
 //
-// A CTA has two tiles of 128 rows, each with a warpgroup that turns its scores
-// into weights. Scores, weights and output all lie in TMEM, each in columns of
-// its own. So a tile's next Q K^T need not wait for its softmax, only for its
-// scores to be in registers. Where TMEM is too small for that, the tiles take
-// turns in one buffer of scores.
+// A CTA cuts its query tile into two *tiles* of 128 rows, each with a warpgroup
+// that turns its scores into weights. Scores, weights and output all lie in
+// TMEM, each in columns of its own. So a tile's next Q K^T need not wait for
+// its softmax, only for its scores to be in registers. Where TMEM is too small
+// for that, the tiles take turns in one buffer of scores.
 //
 // One warp starts every Q K^T and another every P V, which lets the next tiles
 // begin while these end. A third warpgroup writes the outputs meanwhile.

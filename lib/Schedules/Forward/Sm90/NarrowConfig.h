@@ -60,7 +60,8 @@ struct Config {
   KvSource::Config kv;
 };
 
-/// Whether the kernel has no user's code, pages or conversion.
+/// Whether the kernel has no user's code, pages, gathering, conversion, scales
+/// of K or batch invariance.
 bool isPlain(const Problem &problem);
 
 } // namespace mlir::attn::schedules::narrow

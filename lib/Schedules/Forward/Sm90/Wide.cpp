@@ -124,7 +124,7 @@ void Config::chooseRegisters(const Problem &problem,
 void Config::chooseStages(const Problem &problem, const Overrides &overrides) {
   if (!valueInKey && room(problem) < 0)
     kv.values().stages = 1;
-  // Chunks of K are the smaller, so their ring is twice as deep.
+  // V has a ring for each half, so K's one ring is twice as deep.
   kv.keys().deepen(problem, room(problem), 4);
   for (int64_t depth = 3; depth <= 8; ++depth) {
     if (!valueInKey)

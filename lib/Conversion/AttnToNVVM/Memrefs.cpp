@@ -1,55 +1,11 @@
-//===- Scalars.cpp - Coordinates and scalar memory access -----------------===//
+//===- Memrefs.cpp - Variables, and single elements of global memory ------===//
 
-#include "InlinePtx.h"
+#include "Lowering.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::lowering;
-
-template <typename X, typename Y, typename Z>
-static Expr readAxis(Axis axis, int64_t cluster) {
-  Type word = builder().getI32Type();
-  if (axis == Axis::X)
-    return Expr(emit<X>(word)) / cluster;
-  return axis == Axis::Y ? Expr(emit<Y>(word)) : Expr(emit<Z>(word));
-}
-
-void KernelLowering::lower(ClusterIdOp op) {
-  values[op] = {
-      i32(readAxis<NVVM::BlockIdXOp, NVVM::BlockIdYOp, NVVM::BlockIdZOp>(
-          op.getAxis(), kernel.getCluster()))};
-}
-
-void KernelLowering::lower(ClusterCountOp op) {
-  values[op] = {
-      i32(readAxis<NVVM::GridDimXOp, NVVM::GridDimYOp, NVVM::GridDimZOp>(
-          op.getAxis(), kernel.getCluster()))};
-}
-
-void KernelLowering::lower(CtaRankOp op) { values[op] = {i32(ctaRank)}; }
-
-void KernelLowering::lower(InstanceOp op) {
-  values[op] = {i32(position.instance)};
-}
-
-void KernelLowering::lower(ThreadIdOp op) {
-  values[op] = {i32(position.warp * kWarpThreads + lane)};
-}
-
-void KernelLowering::lower(ElectOp op) { values[op] = {isElected().value()}; }
-
-void KernelLowering::lower(InlinePtxOp op) {
-  Value result = op.getResult();
-  Values inputs = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-    return isa<MemRefType>(operand.getType()) ? arrays[operand].address
-                                              : scalar(operand).value();
-  });
-  Value lowered =
-      ptx::run(op.getText(), result ? result.getType() : Type(), inputs);
-  if (result)
-    values[result] = {lowered};
-}
 
 Value KernelLowering::allocate(Type type) {
   OpBuilder::InsertionGuard guard(builder());
