@@ -85,9 +85,15 @@ Term Extractor::emitToss(scf::IfOp branch) {
 void Extractor::emitIf(scf::IfOp branch) {
   Term condition = scalars.get(branch.getCondition());
   if (terms.isDivergent(condition)) {
-    if (facts.scalars.threadDependent.contains(branch.getCondition()) ||
-        !facts.scalars.divergent.contains(branch.getCondition()))
-      return emitDivergent(branch);
+    // Following each arm costs more, so it is left for those that need it.
+    bool mayFollow = !obstacle && depth == 0 &&
+                     facts.scalars.isSharedRead(branch.getCondition());
+    size_t start = code.size();
+    emitDivergent(branch);
+    if (!obstacle || !mayFollow)
+      return;
+    obstacle.reset();
+    code.resize(start);
     condition = emitToss(branch);
   }
 

@@ -17,10 +17,15 @@ Interval getRangeOf(Type type);
 struct ScalarFacts {
   explicit ScalarFacts(KernelOp kernel);
 
+  /// Whether `value` is divergent only because it was read from shared memory.
+  /// All threads then agree on it, unless the read races.
+  bool isSharedRead(Value value) const {
+    return divergent.contains(value) && !threadDependent.contains(value);
+  }
+
   /// Values on which the threads of an instance may disagree.
   DenseSet<Value> divergent;
-  /// Those of them that are not just read from the same elements of shared
-  /// memory. Unless those reads race, all threads agree on the others.
+  /// Those that stay divergent if `attn.smem.load` is trusted.
   DenseSet<Value> threadDependent;
   /// The loops whose steps actors follow, and those of their carried values
   /// that control has turned out to depend on.

@@ -3,7 +3,7 @@
 // RUN: %check-correct | FileCheck %s --check-prefix=FIXED --implicit-check-not=error:
 // RUN: %check-faulty | FileCheck %s --implicit-check-not=remark:
 
-// FIXED-COUNT-5: protocol proved
+// FIXED-COUNT-6: protocol proved
 
 // -----
 
@@ -121,5 +121,25 @@ attn.kernel @racing(%x: i32) {
     scf.if %isSet {
       attn.sync
     }
+  }
+}
+
+// -----
+
+// A branch that only accesses memory is taken to do so, and can be refuted.
+// CHECK: refuted: role 'use' starts a read of 'data', which races with a write
+attn.kernel @only_accesses(%x: i32) {
+  %flags = attn.smem.region "flags" : !attn.smem<1x4xi32>
+  %data = attn.smem.region "data" : !attn.smem<1x4xi32>
+  %use = attn.role "use" warps = 4
+  %zero = arith.constant 0 : i32
+  attn.on %use {
+    %flag = attn.smem.load %flags[0, 0] : !attn.smem<1x4xi32>
+    %isSet = arith.cmpi ne, %flag, %zero : i32
+    scf.if %isSet {
+      attn.smem.store %x, %data[0, 0] : !attn.smem<1x4xi32>
+    }
+    attn.sync // fix
+    %first = attn.smem.load %data[0, 0] : !attn.smem<1x4xi32>
   }
 }

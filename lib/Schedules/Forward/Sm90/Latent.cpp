@@ -160,8 +160,10 @@ private:
   /// Runs the form of `body` that suits a block. DeepSeek's scales are powers
   /// of two, which never fall short.
   void byShortfalls(const Slot &note, function_ref<void(bool)> body) const {
+    // With more blocks in flight, the checker cannot follow the branches.
+    bool branches = config.hasShortfalls && config.noteStages <= 2;
     when(
-        config.hasShortfalls ? loader.has(note, Oddity::Shortfall) : false,
+        branches ? loader.has(note, Oddity::Shortfall) : config.hasShortfalls,
         [&] { body(true); }, [&] { body(false); });
   }
 
