@@ -138,8 +138,8 @@ void KvStream::load(const Tile &tile, const BlockSequence &blocks,
   int64_t keys = std::gcd(problem.pageSize, chunk.keys);
   bool sparesClipping =
       policy.sparesClipping && converts() && keys < chunk.keys;
-  int64_t together =
-      std::gcd(chunk.keys / keys, sparesClipping ? 8 : policy.copiesTogether);
+  // Starting more copies together is quicker, but takes more code.
+  int64_t together = std::gcd(chunk.keys / keys, sparesClipping ? 8 : 4);
   Expr firstKey = position.block.firstKey + position.row;
   auto readPages = [&](const Expr &row) {
     return llvm::map_to_vector(llvm::seq(together), [&](int64_t copy) {

@@ -57,8 +57,6 @@ public:
     /// Whether the first page numbers are read before their slot is free, at
     /// the cost of a second copy of the code that loads pages.
     bool readsPagesAhead = true;
-    /// How many pages that code loads. More are quicker, but longer.
-    int64_t copiesTogether = 4;
     /// Clipping a copy takes longer than starting it, and fp8 leaves half the
     /// time for each. With this, pages that are to be widened are clipped only
     /// in the chunk where the keys end.

@@ -8,19 +8,17 @@
 namespace mlir::attn::schedules {
 
 namespace {
-/// A lane's part of a row's partial result.
+/// A lane's part of a row's partial result. Until it is loaded, it is that of
+/// no keys.
 struct RowPartial {
-  /// It is that of no keys unless it `exists`.
-  RowPartial(const Partials &partials, const Expr &row, ArrayRef<Expr> columns,
-             const Expr &exists)
-      : outputs(columns.size(), 0.0) {
-    when(exists, [&] {
-      awaitPrevious();
-      reference = partials.references.load({row});
-      total = partials.totals.load({row});
-      for (auto [output, column] : llvm::zip_equal(outputs, columns))
-        output = partials.outputs.load({row, column});
-    });
+  explicit RowPartial(int64_t columns) : outputs(columns, 0.0) {}
+
+  void load(const Partials &partials, const Expr &row, ArrayRef<Expr> columns) {
+    awaitPrevious();
+    reference = partials.references.load({row});
+    total = partials.totals.load({row});
+    for (auto [output, column] : llvm::zip_equal(outputs, columns))
+      output = partials.outputs.load({row, column});
   }
 
   Var reference = -INFINITY, total = 0.0;
@@ -38,7 +36,7 @@ static void combineRow(const Rows &row, const Expr &exists, const Expr &scale,
   auto perLane = int64_t(llvm::divideCeil(problem.valueDim, kWarpThreads));
   // Small heads have short segments, and so many of them.
   int64_t together = problem.batchInvariant && problem.valueDim <= 128
-                         ? 24
+                         ? 16
                          : std::clamp<int64_t>(32 / perLane, 2, 8);
   auto column = [](int64_t element) {
     return threadId() + element * kWarpThreads;
@@ -50,23 +48,31 @@ static void combineRow(const Rows &row, const Expr &exists, const Expr &scale,
   Var top = problem.batchInvariant ? -INFINITY : -FLT_MAX, total = 0.0;
   std::deque<Var> sums(perLane, 0.0);
   loop(0, max(splits, 1), together, [&](const Expr &first) {
-    std::deque<RowPartial> batch;
-    for (int64_t offset = 0; offset < together; ++offset)
-      batch.emplace_back(
-          partials,
-          partials.at(scheduler.partialOfSplit(last, first + offset),
-                      row.number),
-          columns, first + offset < splits);
-    if (problem.batchInvariant) {
-      for (const RowPartial &split : batch) {
+    std::deque<RowPartial> batch(together, RowPartial(perLane));
+    // Code that a tile does not need is skipped, and so never fetched.
+    auto forEachSplit = [&](function_ref<void(int64_t)> body) {
+      constexpr int64_t kRun = 4;
+      for (int64_t begin = 0; begin < together; begin += kRun)
+        when(begin ? first + begin < last.splits : true, [&] {
+          llvm::for_each(llvm::seq(begin, std::min(begin + kRun, together)),
+                         body);
+        });
+    };
+    forEachSplit([&](int64_t offset) {
+      when(first + offset < splits, [&] {
+        Expr partial = scheduler.partialOfSplit(last, first + offset);
+        batch[offset].load(partials, partials.at(partial, row.number), columns);
+      });
+    });
+    if (problem.batchInvariant)
+      return forEachSplit([&](int64_t offset) {
+        const RowPartial &split = batch[offset];
         Merge merge({top, total}, {split.reference, split.total}, scale);
         top = merge.sum.reference;
         total = merge.sum.total;
         for (auto [sum, output] : llvm::zip_equal(sums, split.outputs))
           sum = fma(sum, merge.kept, output * merge.added);
-      }
-      return;
-    }
+      });
     Expr next = top;
     for (const RowPartial &split : batch)
       next = max(next, split.reference);
@@ -118,11 +124,11 @@ void launchCombine(const Twine &name, const Problem &problem,
         // a row that does not exist, while the other kernel is still at work.
         Expr step = clusterCount(Axis::Y) * kWarps;
         loop(first + instance() - step, end, step, [&](const Expr &number) {
-          Rows row{tile, max(number, 0)};
-          Expr exists =
-              (number >= 0) & (tiling.overhangs ? row.exists() : true);
-          combineRow(row, exists, transform.remainingScale(), last, scheduler,
-                     partials);
+          Expr exists = number >= 0;
+          if (tiling.overhangs)
+            exists = exists & Rows{tile, max(number, 0)}.exists();
+          combineRow({tile, number}, exists, transform.remainingScale(), last,
+                     scheduler, partials);
         });
         awaitPrevious();
       });
