@@ -62,6 +62,21 @@ attn.kernel @k(%A: !a, %row: index, %c: i1, %f: f32) {
 
 // -----
 
+!a = memref<?x64xbf16>
+!t = !attn.smem<64x64xbf16, swizzle = 128>
+attn.kernel @k(%A: !a, %row: index, %c: i1, %f: f32) {
+  %t = attn.smem.region "t" : !t
+  %ring = attn.pipeline "ring" stages = 1
+  %r = attn.role "r" warps = 2
+  attn.on %r {
+    %slot = attn.acquire %ring
+    // expected-error @below {{needs a first column and a width that are multiples of 4 bytes (2 elements)}}
+    attn.gather %A[%row] unaligned column 1 if %c into %t signal %slot : !a, !t
+  }
+}
+
+// -----
+
 !a = memref<?x60xbf16>
 !t = !attn.smem<64x64xbf16, swizzle = 128>
 attn.kernel @k(%A: !a, %row: index, %c: i1, %f: f32) {

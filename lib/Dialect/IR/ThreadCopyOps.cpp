@@ -50,7 +50,7 @@ static LogicalResult verifyNamedRow(Op op) {
 }
 
 template <typename Op>
-static LogicalResult verifyGatheredRows(Op op) {
+static LogicalResult verifyGatheredRows(Op op, int64_t copyBytes) {
   MemRefType memory = op.getMemory().getType();
   SmemType tile = op.getTile().getType();
   if (failed(verifyNamedRow(op)) || failed(verifyOneStage(op, op.getTile())))
@@ -63,11 +63,11 @@ static LogicalResult verifyGatheredRows(Op op) {
            << "that divides its role's " << threads << " threads";
   if (!llvm::isPowerOf2_64(threads) || threads > 16 * kWarpThreads)
     return op.emitOpError("needs a role of 1, 2, 4, 8 or 16 warps");
-  int64_t granule = kVectorBits / getStoredBits(memory);
+  int64_t granule = copyBytes * 8 / getStoredBits(memory);
   if (op.getColumn() % granule || tile.getColumns() % granule)
-    return op.emitOpError("needs a first column and a width that are multiples "
-                          "of 16 bytes (")
-           << granule << " elements)";
+    return op.emitOpError(
+               "needs a first column and a width that are multiples of ")
+           << copyBytes << " bytes (" << granule << " elements)";
   return op.getUnaligned() ? success() : verifyAlignedRows(op, memory);
 }
 
@@ -82,7 +82,7 @@ LogicalResult GatherOp::verify() {
   Type to = getTile().getType().getElementType();
   if (from != to)
     return emitOpError("cannot convert between ") << from << " and " << to;
-  if (failed(verifyGatheredRows(*this)))
+  if (failed(verifyGatheredRows(*this, getUnaligned() ? 4 : kVectorBytes)))
     return failure();
   if (isa<SlotType>(getSignal().getType()))
     return getSignalIndex() ? emitOpError("cannot index a slot") : success();
@@ -110,7 +110,7 @@ LogicalResult GatherScaledOp::verify() {
     return emitOpError("cannot cut ")
            << tile.getColumns() << " columns into " << runs
            << " runs that are multiples of " << kVectorBytes;
-  return verifyGatheredRows(*this);
+  return verifyGatheredRows(*this, kVectorBytes);
 }
 
 LogicalResult GatherPrefetchOp::verify() {

@@ -2,11 +2,14 @@
 
 #include "Common/KeyNotes.h"
 
+#include <numeric>
+
 namespace mlir::attn::schedules {
 
-/// Scales are read only a step ahead, which is too late to wait for HBM.
+/// A consumer reads scales only a step ahead, and must not wait for HBM.
 constexpr int64_t kPrefetchSteps = 3;
-constexpr int64_t kWriterWarps = 2, kWriterStages = 2;
+/// Two stages leave HBM's latency exposed, and four or more were slower too.
+constexpr int64_t kWriterWarps = 2, kWriterStages = 3;
 
 void leaveScalesToNotes(Problem &problem) {
   auto isPlain = [](Array array, const Parts &parts) {
@@ -34,18 +37,32 @@ Expr readNote(Smem notes, const Expr &number) {
       Distribution::Fragment, 1, type.getColumns(), type.getElementType()));
 }
 
+static SmallVector<Array, 2> getScaleArrays(const Problem &problem) {
+  return llvm::filter_to_vector<2>(
+      std::array{problem.cachedKeyScales, problem.cachedValueScales},
+      [](Array array) { return bool(array); });
+}
+
+int64_t KeyNotes::ringBytes(const Problem &problem, int64_t keys,
+                            int64_t instances) {
+  SmallVector<Array, 2> arrays = getScaleArrays(problem);
+  bool hasWriter = instances == 1 && llvm::all_of(arrays, [](Array array) {
+                     return array.type().getElementType().isF32();
+                   });
+  return hasWriter ? bytesOf(kWriterStages * std::ssize(arrays) * keys,
+                             builder().getF32Type())
+                   : 0;
+}
+
 KeyNotes::KeyNotes(const Problem &problem, int64_t keys, int64_t instances,
                    const Role::Options &loader)
-    : problem(problem), keys(keys) {
-  for (Array array : {problem.cachedKeyScales, problem.cachedValueScales})
-    if (array)
-      scaleArrays.push_back(array);
+    : problem(problem), keys(keys), scaleArrays(getScaleArrays(problem)) {
   if (problem.indices)
     listed =
         region("keys", rowMajor(1, keys, builder().getI32Type()), instances);
   if (scaleArrays.empty())
     return;
-  bool hasWriter = instances == 1;
+  bool hasWriter = ringBytes(problem, keys, instances) > 0;
   scales = region(
       "scales", rowMajor(std::ssize(scaleArrays), keys, builder().getF32Type()),
       hasWriter ? kWriterStages : instances);
@@ -56,39 +73,31 @@ KeyNotes::KeyNotes(const Problem &problem, int64_t keys, int64_t instances,
   }
 }
 
-/// A column beyond the block's keys lies outside the tile, and gets nothing.
-static void writeScales(Smem tile, const RowLookahead::Row &row,
-                        const Expr &column) {
-  for (auto [number, scale] : llvm::enumerate(row.scales))
-    tile.set(scale, number, column);
-}
-
-static void prefetchScales(const RowLookahead &rows, ArrayRef<Array> arrays) {
-  for (Array array : arrays) {
-    NamedRow ahead = rows.peek(kPrefetchSteps);
-    ahead.array = array;
-    if (array.type().isLastDimUnitStride())
-      gatherPrefetch(ahead);
-  }
-}
-
 void KeyNotes::feed(const WorkItem &work) const {
   if (!writer.value)
     return;
-  constexpr int64_t kThreads = kWriterWarps * kWarpThreads;
   auto write = [&] {
+    int64_t together = std::gcd(keys, kWriterWarps * kWarpThreads);
     std::deque<RowLookahead> columns;
-    for (int64_t first = 0; first < keys; first += kThreads)
-      columns.emplace_back(work.tile, work.blocks, (threadId() + first) % keys,
-                           scaleArrays, kPrefetchSteps);
+    for (int64_t first = 0; first < keys; first += together)
+      columns.emplace_back(work.tile, work.blocks,
+                           threadId() % together + first, ArrayRef<Array>(),
+                           /*distance=*/1);
     work.blocks.forEach([&](const KeyBlock &block) {
-      auto rows = llvm::map_to_vector<2>(
-          columns, [&](RowLookahead &own) { return own.advance(block.step); });
-      for (const RowLookahead &own : columns)
-        prefetchScales(own, scaleArrays);
+      auto rows = llvm::map_to_vector<2>(columns, [&](RowLookahead &own) {
+        return own.advance(block.step).name;
+      });
       Slot slot = ring.acquire();
-      for (auto [number, row] : llvm::enumerate(rows))
-        writeScales(scales[slot], row, threadId() + int64_t(number) * kThreads);
+      // To a gather, each scale is a row.
+      Smem all = scales[slot].view(
+          rowMajor(std::ssize(scaleArrays) * keys, 1, builder().getF32Type()));
+      int64_t first = 0;
+      for (Array array : scaleArrays)
+        for (NamedRow row : rows) {
+          row.array = array;
+          gather(row, all.rows(first, together), slot);
+          first += together;
+        }
       slot.commit();
     });
   };
@@ -117,13 +126,20 @@ void KeyNotes::Reader::lookUp(const KeyBlock &block) {
   if (!rows)
     return;
   RowLookahead::Row row = rows->advance(block.step);
-  prefetchScales(*rows, notes.scaleArrays);
+  for (Array array : notes.scaleArrays) {
+    NamedRow ahead = rows->peek(kPrefetchSteps);
+    ahead.array = array;
+    if (array.type().isLastDimUnitStride())
+      gatherPrefetch(ahead);
+  }
   sync();
   if (notes.problem.indices) {
     notes.listed[instance()].set(row.key, 0, threadId());
   } else {
     scales = notes.scales[instance()];
-    writeScales(scales, row, threadId());
+    // A column beyond the block's keys lies outside the tile, and gets nothing.
+    for (auto [number, scale] : llvm::enumerate(row.scales))
+      scales.set(scale, number, threadId());
   }
   sync();
 }

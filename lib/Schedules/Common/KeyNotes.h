@@ -5,7 +5,7 @@
 // ahead of time, and they exchange their notes through shared memory.
 //
 // A lone warpgroup over an fp8 cache has no time even for that, so two warps of
-// their own look up its scales.
+// their own gather its scales, if those are f32.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,6 +31,9 @@ public:
   }
   /// A thread looks up one key.
   static constexpr int64_t kMostKeys = kWarpgroupThreads;
+  /// The shared memory that its own warps fill, if it has any.
+  static int64_t ringBytes(const Problem &problem, int64_t keys,
+                           int64_t instances);
 
   /// Declares no storage unless notes `areNeeded`. Any warps of its own get the
   /// registers of a `loader`.

@@ -173,6 +173,7 @@ CASES = {
     "scales/query-alone": lambda: with_scales(dense(70, 200, d=72), "q"),
     "scales/rare-shortfalls": lambda: rare_shortfalls(3),
     "scales/rare-shortfalls-f16": lambda: rare_shortfalls(1, np.float16),
+    "scales/cache-e8m0": lambda: with_scales(paged(1, [300], 16, hq=4, hkv=1), "kv", 1, True),
     "scales/cache-8-and-9-rows": lambda: with_scales(
         paged([8, 9], [700, 600], 16, hq=1, hkv=1, causal=True), "kv"
     ),

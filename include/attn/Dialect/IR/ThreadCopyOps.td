@@ -83,9 +83,10 @@ def GatherOp : Attn_RoleOp<"gather", [
     `attn.proxy_fence`, as their wait includes one if TMA or an MMA may use the
     tile. The pipeline or barrier cannot have `scope = pair`.
 
-    With `unaligned`, the memref may have any strides. Rows that start and end on
-    multiples of 4 bytes are then copied 4 bytes at a time, and any others by
-    elements, which is slow.
+    With `unaligned`, the memref may have any strides, and `column` and the
+    tile's width need only be multiples of 4 bytes. If all the memref's rows are
+    dense, and start and end on such multiples, they are copied 4 bytes at a
+    time. Otherwise they are copied by elements, which is slow.
   }];
   let arguments = (ins Attn_Read<AnyStridedMemRef, GlobalMemory>:$memory,
       Variadic<Index>:$dynamicIndices,

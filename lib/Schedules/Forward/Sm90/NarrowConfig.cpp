@@ -101,10 +101,6 @@ Config::Config(const Problem &problem, const Overrides &overrides, Form form)
   mergesSegments = mergesSegments && room(problem) >= 0;
   chooseStages(problem, overrides);
   kv.policy.scope = cluster > 1 ? Scope::Cluster : Scope::CTA;
-  // Segments take much code, and a launch fetches only 64 KiB of it ahead.
-  // But with fp8, the loaders must keep up with twice as many pages.
-  if (decodes && problem.batchInvariant && !hasFp8Values(problem))
-    kv.policy.copiesTogether = 2;
   // The checker cannot follow that branch through block lists or segments.
   kv.policy.sparesClipping = !problem.mask && !problem.batchInvariant;
   assignLoaders(kv, problem, /*warpgroups=*/consumers == 1 ? 2 : 1,
@@ -190,7 +186,9 @@ void Config::chooseStages(const Problem &problem, const Overrides &overrides) {
           {problem.gathers(), 3},
       },
       2);
-  kv.deepen(problem, room(problem), deepest);
+  kv.deepen(problem,
+            room(problem) - KeyNotes::ringBytes(problem, keys, consumers),
+            deepest);
   kv.keys().stages = overrides.keyStages.valueOr(kv.keys().stages);
   kv.values().stages = overrides.valueStages.valueOr(kv.values().stages);
 }
