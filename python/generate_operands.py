@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 class Operand(NamedTuple):
     name: str
-    # What `attention` calls it.
+    # What this package calls it.
     argument: str
     # None for any float.
     dtype: str | None

@@ -12,9 +12,10 @@ def InlineHelpersPass : Pass<"attn-inline-helpers", "::mlir::ModuleOp"> {
     not itself. It takes and gives numbers, register tiles, futures and storage,
     and takes memrefs. It may compute, access storage, run `attn.wgmma` and
     `attn.sync`, and print. Ops of `attn` that name a barrier, a pipeline or a
-    kernel's argument must stand in the kernel itself. So must `attn.mma`,
-    `attn.mma.scaled`, `attn.tmem.copy`, `attn.inline_ptx`, `attn.cluster_id`,
-    `attn.cluster_count`, `attn.await_previous` and `attn.start_next`.
+    kernel's argument must stand in the kernel itself. So must `attn.commit`,
+    `attn.release`, `attn.mma`, `attn.mma.scaled`, `attn.tmem.copy`,
+    `attn.inline_ptx`, `attn.cluster_id`, `attn.cluster_count`,
+    `attn.await_previous` and `attn.start_next`.
 
     Errors in inlined code point at both the op and the call. Helpers that are no
     longer called are removed.

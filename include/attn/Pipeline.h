@@ -1,4 +1,4 @@
-//===- Pipeline.h - The order of the passes, and what tools register ------===//
+//===- Pipeline.h - What a tool needs to run the compiler on a file -------===//
 
 #ifndef ATTN_PIPELINE_H
 #define ATTN_PIPELINE_H

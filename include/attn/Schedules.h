@@ -11,11 +11,11 @@ namespace mlir::attn {
 /// Says why `attn-expand` would refuse `op`, once that is on memrefs.
 llvm::Error checkSupported(AttentionOpInterface op, Target target);
 
-/// Stages the size of a dimension of a tensor or a memref.
+/// Emits the size of a dimension of a tensor or a memref.
 using SizeBuilder = function_ref<Value(Value array, int64_t dimension)>;
 
-/// Emits a `cf.assert` for each rule of `op` that its verifier must leave to
-/// run time: dynamic sizes agree, and scalars are in their ranges.
+/// Emits `cf.assert`s that dynamic sizes agree, that scalars are in their
+/// ranges, and that the regions load from no empty array.
 void emitOperandChecks(AttentionOpInterface op, SizeBuilder getSize);
 
 /// Whether `convert-attn-to-nvvm` takes `op` without its math library, if that

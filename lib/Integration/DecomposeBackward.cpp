@@ -12,6 +12,7 @@
 
 #include "Decomposition.h"
 #include "attn/Staged/Derivative.h"
+#include "attn/Staged/WholeRow.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

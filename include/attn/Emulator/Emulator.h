@@ -137,7 +137,7 @@ struct Launch {
   /// The grid may start before the one ahead of it ends, so it must run
   /// `griddepcontrol.wait` before it touches writable global memory.
   bool dependent = false;
-  /// Host threads to spread clusters over; zero uses every core.
+  /// The most host threads to spread clusters over; zero allows every core.
   uint32_t hostThreads = 0;
   /// If set, those threads call it often, and give up once it returns true.
   std::function<bool()> shouldStop;

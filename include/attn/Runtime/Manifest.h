@@ -162,7 +162,8 @@ struct LaunchSpec {
 
 /// docs/manifest.md defines the format.
 struct Manifest {
-  /// In the result every index is in range, so evaluation needs no checks.
+  /// In the result, every index of a value, an argument or a dimension is in
+  /// range.
   static llvm::Expected<Manifest> parse(llvm::StringRef json);
 
   int64_t version = 0;

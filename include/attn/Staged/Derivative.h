@@ -18,13 +18,6 @@ std::unique_ptr<Region> yielding(Region &region, Value value);
 /// The first op of `region` whose derivative is not known, or null.
 Operation *findUndifferentiable(Region &region);
 
-/// Whether weights that sum to `total` are all of their row's, up to the
-/// rounding of O and of `lse`. A backward pass may be given only some of the
-/// keys, as in a ring of GPUs.
-inline Expr isWholeRow(const Expr &total, const Expr &lse) {
-  return abs(total - 1.0) < min(0x1p-9 + abs(lse) * 0x1p-22, 0.5);
-}
-
 } // namespace mlir::attn::staged
 
 #endif // ATTN_STAGED_DERIVATIVE_H

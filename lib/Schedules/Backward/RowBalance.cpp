@@ -1,7 +1,7 @@
 //===- RowBalance.cpp - Taking the rounding of O out of delta -------------===//
 
 #include "Backward/RowBalance.h"
-#include "attn/Staged/Derivative.h"
+#include "attn/Staged/WholeRow.h"
 
 namespace mlir::attn::schedules {
 

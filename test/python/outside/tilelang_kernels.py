@@ -1,4 +1,4 @@
-"""TileLang's one-tile GEMMs, the only outside kernels that use tcgen05.mma.ws."""
+"""TileLang's one-tile GEMMs, which use tcgen05.mma.ws."""
 
 import numpy as np
 

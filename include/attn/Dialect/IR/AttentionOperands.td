@@ -27,7 +27,7 @@ class Attn_Operand<string operandName, Type operandType, string operandElement> 
   bit isOptional = true;
   // Whether it is written as an optional `name(...)` after the scale.
   bit isClause = true;
-  // What `attn_mlir.attention` calls it.
+  // What the Python package calls it.
   string pythonName = operandName;
   string getter = "get" # !foldl("", !range(!size(operandName)), done, i,
       done # !cond(

@@ -29,15 +29,17 @@ def Attn_Dialect : Dialect {
       special-function unit, in f32. `tanh` is good to 11 bits, `exp` to 16, and
       the others to about 20; the error of a logarithm near 1, or of a sine or
       cosine, is absolute.
-    - `sqrt`, `fma`, `abs` and the roundings are native, and also take f64.
+    - `sqrt`, `fma`, `abs`, `copysign`, `clampf`, the roundings and tests such as
+      `isnan` lose no accuracy, and also take f64. Bit counts are native.
     - The other functions of `math` are built from these, in f32, and are
       good to 15 bits or more. The error of `powf` grows with its result's
       exponent. `ipowi` and `sincos` are refused.
 
-    An index in square brackets may be written as a number, as in
-    `attn.slice %q[%row, 64]`, and `--canonicalize` turns constants into numbers.
-    `attn.tile.scatter`, `attn.tile.scatter_add`, `attn.ldmatrix`, `attn.ticket.take`,
-    `attn.progress.report` and `attn.progress.await` take only values.
+    In an op of `attn`, an index in square brackets may be written as a number,
+    as in `attn.slice %q[%row, 64]`, and `--canonicalize` turns constants into
+    numbers. `attn.tile.scatter`, `attn.tile.scatter_add`, `attn.ldmatrix`,
+    `attn.ticket.take`, `attn.progress.report` and `attn.progress.await` take
+    only values.
 
     A kernel may also hold these upstream ops:
 
@@ -157,10 +159,11 @@ def Attn_SmemType : Attn_Type<"Smem", "smem"> {
     apart as the whole tile's. Its type records that tile's rows, as in
     `!attn.smem<64x128xbf16, swizzle = 128, of 128>`.
 
-    For `attn.deposit` and `attn.ldmatrix`, a row-major tile may instead have
-    `xor = (bits, base, shift)`, a swizzle as CuTe writes it. Number the tile's
-    16-byte pieces. In each number, the `bits` bits from bit `base` up are XORed
-    with those `shift` bits higher. The two fields may overlap.
+    For `attn.deposit`, `attn.ldmatrix` and the gathers, a row-major tile may
+    instead have `xor = (bits, base, shift)`, a swizzle as CuTe writes it.
+    Number the tile's 16-byte pieces. In each number, the `bits` bits from bit
+    `base` up are XORed with those `shift` bits higher. The two fields may
+    overlap.
 
     Elements have 8, 16 or 32 bits. For `attn.mma.scaled`, a swizzled tile may
     also hold `f4E2M1FN`: two to a byte, with the even column in the low half.

@@ -70,8 +70,9 @@ def AttentionOp : Attn_AttentionOp<"attention"> {
     `value` is a view of the first columns of `key`, so that a kernel can load
     it once. `num_splits`, `max_seqlen_q` and `max_seqlen_k` are hints: they
     affect speed and rounding only, and 0 means unknown. With `batch_invariant`,
-    the bits of a row depend only on its query and on the keys that it sees: not
-    on the batch, the other queries, the page size or the hints.
+    the bits of a row depend only on its query and on the keys that it sees, at
+    their positions: not on the batch, the other queries, the page size or the
+    hints.
 
     The attribute `attn.ordinary_scale` promises that `scale` and `softcap` lie
     between 2^-63 and 2^63, and a launch checks it. The kernel then needs no

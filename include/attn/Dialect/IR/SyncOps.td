@@ -267,8 +267,9 @@ def ProgressReportOp : Attn_ProgressOp<"progress.report"> {
   let example = "attn.progress.report %progress[%tile], %n : memref<?xi32>";
   let description = [{
     `progress` has an element for each tile of a dynamic `attn.tile_loop`, and
-    the launch plan clears it. The instance's elected thread raises that of the
-    present tile to `mark`, and so publishes its earlier writes to global
+    the launch plan clears it. The loop must count from 0 in steps of 1, and
+    each cluster must be one CTA. The instance's elected thread raises that of
+    the present tile to `mark`, and so publishes its earlier writes to global
     memory. Other threads' writes first need an `attn.sync`, and TMA stores an
     `attn.tma.wait_landed`.
 
