@@ -84,17 +84,17 @@ Term Extractor::emitToss(scf::IfOp branch) {
 
 void Extractor::emitIf(scf::IfOp branch) {
   Term condition = scalars.get(branch.getCondition());
-  if (terms.isDivergent(condition)) {
-    // Following each arm costs more, so it is left for those that need it.
-    bool mayFollow = !obstacle && depth == 0 &&
-                     facts.scalars.isSharedRead(branch.getCondition());
-    size_t start = code.size();
-    emitDivergent(branch);
-    if (!obstacle || !mayFollow)
-      return;
-    obstacle.reset();
-    code.resize(start);
+  if (facts.tossed.contains(branch)) {
     condition = emitToss(branch);
+  } else if (terms.isDivergent(condition)) {
+    // Following each arm costs more, so extraction starts again only for those
+    // that need it.
+    bool mayToss = !obstacle && depth == 0 &&
+                   facts.scalars.isSharedRead(branch.getCondition());
+    emitDivergent(branch);
+    if (obstacle && mayToss)
+      facts.tossed.insert(branch);
+    return;
   }
 
   SmallVector<std::pair<unsigned, int>> results;

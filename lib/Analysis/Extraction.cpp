@@ -104,11 +104,12 @@ std::unique_ptr<Program> Program::extract(KernelOp kernel, Purpose purpose,
       return nullptr;
     }
     facts.scalars.functions.clear();
-    size_t carried = facts.scalars.carried.size();
+    size_t carried = facts.scalars.carried.size(), tossed = facts.tossed.size();
     std::optional<ProtocolFinding> found;
     for (size_t actor = 0; actor < program->actors.size() && !found; ++actor)
       found = Extractor(*program, facts, purpose, actor).run();
-    if (carried != facts.scalars.carried.size())
+    if (carried != facts.scalars.carried.size() ||
+        tossed != facts.tossed.size())
       continue;
     if (!found)
       return program;

@@ -17,6 +17,8 @@ struct KernelFacts {
   StoragePlan storage;
   /// The ops that have a part in the protocol, or hold one that has.
   DenseSet<Operation *> relevant;
+  /// The branches on shared memory whose arms have turned out to synchronise.
+  DenseSet<Operation *> tossed;
 };
 
 class Extractor {

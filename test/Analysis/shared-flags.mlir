@@ -3,7 +3,7 @@
 // RUN: %check-correct | FileCheck %s --check-prefix=FIXED --implicit-check-not=error:
 // RUN: %check-faulty | FileCheck %s --implicit-check-not=remark:
 
-// FIXED-COUNT-6: protocol proved
+// FIXED-COUNT-7: protocol proved
 
 // -----
 
@@ -141,5 +141,42 @@ attn.kernel @only_accesses(%x: i32) {
     }
     attn.sync // fix
     %first = attn.smem.load %data[0, 0] : !attn.smem<1x4xi32>
+  }
+}
+
+// -----
+
+// What an arm computes may change from step to step too.
+// CHECK: undecided: the proof cannot rule out that role 'use' starts a read of 'data'
+attn.kernel @computed() {
+  %flags = attn.smem.region "flags" : !attn.smem<1x4xi32>
+  %data = attn.smem.region "data" : !attn.smem<1x4xi32>
+  %use = attn.role "use" warps = 4
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %zero = arith.constant 0 : i32
+  %false = arith.constant false
+  %true = arith.constant true
+  attn.on %use {
+    scf.for %step = %c0 to %c2 step %c1 {
+      %flag = attn.smem.load %flags[0, 0] : !attn.smem<1x4xi32>
+      %isSet = arith.cmpi ne, %flag, %zero : i32
+      scf.if %isSet {
+        %isLater = scf.for %n = %c0 to %step step %c1 iter_args(%any = %false) -> i1 {
+          %other = attn.smem.load %flags[0, 1] : !attn.smem<1x4xi32>
+          scf.yield %true : i1
+        }
+        %isFirst = arith.xori %isLater, %true : i1
+        scf.if %isFirst {
+          attn.sync
+          attn.smem.store %zero, %data[0, 0] : !attn.smem<1x4xi32>
+          attn.sync // fix
+        } else {
+          %first = attn.smem.load %data[0, 0] : !attn.smem<1x4xi32>
+          attn.sync
+        }
+      }
+    }
   }
 }
