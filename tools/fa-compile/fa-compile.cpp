@@ -303,7 +303,7 @@ LogicalResult Compilation::writeOutputs() {
     fs::file_type type = fs::get_file_type(output.path, /*Follow=*/false);
     if (type == fs::file_type::directory_file)
       return refuse(output.path, make_error_code(std::errc::is_a_directory));
-    if (output.path == "-" ||
+    if (output.path == "-" || type == fs::file_type::symlink_file ||
         (fs::exists(output.path) && type != fs::file_type::regular_file))
       continue;
     draft = output.path + ".part" +
