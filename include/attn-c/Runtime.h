@@ -58,7 +58,7 @@ AttnStatus attnKernelGetWorkspaceSize(const AttnKernel *kernel,
                                       const AttnArgument *arguments,
                                       size_t argumentCount, size_t *bytes);
 
-/** Checks lengths, offsets and page numbers, which a launch never reads. The
+/** Checks lengths, offsets and page numbers, which a launch never checks. The
  *  arguments must be in host memory, wherever the kernel was loaded. */
 AttnStatus attnKernelCheckContents(const AttnKernel *kernel,
                                    const AttnArgument *arguments,

@@ -12,15 +12,16 @@ namespace mlir::attn {
 void buildExpansionPipeline(OpPassManager &passes,
                             const ExpandPassOptions &options);
 
-/// From those kernels to NVVM and a manifest. Each kernel must be proved,
-/// unless `allowUndecided` is set; then it only must not be refuted.
+/// From those kernels to NVVM and a manifest. With `checkProtocol`, each kernel
+/// must be proved or, if `allowUndecided` is set, not refuted.
 void buildLoweringPipeline(OpPassManager &passes, bool checkProtocol = true,
                            bool allowUndecided = false);
 
 /// The dialects that the compiler reads and writes.
 void registerDialects(DialectRegistry &registry);
 
-/// Each pass by its name, and both halves together as `attn-compile`.
+/// Each pass of attn/Passes.td by its name, and both halves together as
+/// `attn-compile`.
 void registerPassesAndPipeline();
 
 /// Reads a file, or standard input for "-". Refuses input so large or so deeply

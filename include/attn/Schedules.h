@@ -11,13 +11,6 @@ namespace mlir::attn {
 /// Says why `attn-expand` would refuse `op`, once that is on memrefs.
 llvm::Error checkSupported(AttentionOpInterface op, Target target);
 
-/// Emits the size of a dimension of a tensor or a memref.
-using SizeBuilder = function_ref<Value(Value array, int64_t dimension)>;
-
-/// Emits `cf.assert`s that dynamic sizes agree, that scalars are in their
-/// ranges, and that the regions load from no empty array.
-void emitOperandChecks(AttentionOpInterface op, SizeBuilder getSize);
-
 /// Whether `convert-attn-to-nvvm` takes `op` without its math library, if that
 /// is of arith or math.
 bool canLowerInKernel(Operation *op);

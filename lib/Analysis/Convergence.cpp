@@ -9,7 +9,8 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::protocol;
 
-/// Errs towards true: an op of the dialect needs its warp unless it is listed.
+/// An op of the dialect with effects and no region needs its warp unless it is
+/// listed. A pure op that needs it must be listed.
 static bool needsWholeWarp(Operation *op) {
   auto sharesRows = [](RankedTensorType tile) {
     return tile.getRank() == 2 && getTileLayout(tile).lanesPerRow > 1;

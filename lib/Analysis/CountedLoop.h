@@ -1,4 +1,4 @@
-//===- CountedLoop.h - One view of the loops that count their steps -------===//
+//===- CountedLoop.h - One view of the loops that have a counter ----------===//
 
 #ifndef ATTN_ANALYSIS_COUNTEDLOOP_H
 #define ATTN_ANALYSIS_COUNTEDLOOP_H

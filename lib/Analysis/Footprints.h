@@ -4,6 +4,7 @@
 #define ATTN_ANALYSIS_FOOTPRINTS_H
 
 #include "attn/Dialect/IR/Attn.h"
+#include "attn/Layout/Span.h"
 
 #include <map>
 

@@ -58,7 +58,7 @@ struct Instruction {
     /// Sets the variable `index` to `value`. For a shared variable, all actors
     /// do so together.
     Assign,
-    /// Notes that the loop `op` is about to take `value` steps.
+    /// Notes that the loop `op` is about to run `value` times.
     Loop,
     /// Sets several registers at once.
     Move,

@@ -149,7 +149,7 @@ Term ScalarTranslator::translate(Value value) {
            takesIntegers)
     term =
         op->getNumOperands() == 1 ? translateCast(op) : translateArithmetic(op);
-  // Only sums of 32 bits or more are assumed not to overflow.
+  // Only sums and products of 32 bits or more are assumed not to overflow.
   if (term && getBits(type) < 32 && !type.isInteger(1) &&
       isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ShLIOp>(op))
     return terms.apply(Atom::Truncate, getBits(type), *term);

@@ -154,7 +154,7 @@ public:
 
   /// Whether comparisons of counters use `anchor` for long loops.
   bool anchorsLongLoops = false;
-  /// Loops of up to this many constant steps are followed step by step.
+  /// Loops with a constant trip count up to this are followed exactly.
   static constexpr int64_t kLongestExactLoop = 256;
 
 private:

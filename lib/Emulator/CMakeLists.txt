@@ -38,10 +38,11 @@ add_library(AttnEmulator STATIC
   Machine/Trace.cpp
   Program.cpp
   Ptx/Decoder.cpp
-  Ptx/Flow.cpp
+  Ptx/Joins.cpp
   Ptx/Lexer.cpp
   Ptx/Parser.cpp
   Ptx/Scopes.cpp
+  Ptx/Slots.cpp
   Ptx/Statement.cpp
   Ptx/Type.cpp
   Support/Floats.cpp

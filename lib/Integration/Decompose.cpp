@@ -2,7 +2,7 @@
 
 #include "Decomposition.h"
 #include "Rewrites.h"
-#include "attn/Schedules.h"
+#include "attn/OperandChecks.h"
 #include "attn/Staged/Derivative.h"
 #include "attn/Staged/Dropout.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -3,7 +3,6 @@
 #include "attn/Layout/TileLayout.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace mlir::attn {
 
@@ -53,15 +52,6 @@ int64_t TileLayout::registerAt(int64_t row, int64_t column) const {
   if (isPerColumn())
     return column / 8 * 2 + column % 2;
   return row / 2 * (columns / 2) + column / 8 * 4 + row % 2 * 2 + column % 2;
-}
-
-std::vector<Span> splitIntoPowersOfTwo(int64_t total, int64_t limit) {
-  std::vector<Span> spans;
-  for (int64_t offset = 0; offset < total; offset += spans.back().size) {
-    uint64_t room = std::min(total - offset, limit);
-    spans.push_back({offset, static_cast<int64_t>(std::bit_floor(room))});
-  }
-  return spans;
 }
 
 } // namespace mlir::attn

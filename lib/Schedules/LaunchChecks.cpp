@@ -1,7 +1,7 @@
 //===- LaunchChecks.cpp - What a launch of attention refuses --------------===//
 
 #include "LaunchChecks.h"
-#include "attn/Schedules.h"
+#include "attn/OperandChecks.h"
 #include "attn/Target/Target.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

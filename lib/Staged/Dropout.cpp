@@ -1,6 +1,6 @@
 //===- Dropout.cpp - Which weights dropout keeps --------------------------===//
 //
-// SplitMix64 turns the seed, the batch entry and the head into a key. Seven
+// SplitMix64 turns the seed, the batch entry and the head into a secret. Seven
 // rounds of Philox 2x32 (Salmon et al., 2011) then encrypt the counter (query,
 // key position). A round is two instructions. The 64 bits that come out decide
 // the weights of four queries, all of which one thread of a key sweep holds.

@@ -126,7 +126,7 @@ static FailureOr<std::string> findPtxas(Location location, StringRef choice) {
   return refusePtxas(location, tools->front(), faults.front());
 }
 
-/// Where line `number` of the PTX came from, by its `.loc` and `.file` lines.
+/// Where line `number` of the PTX came from, by its `.loc` lines.
 static Location findSource(ModuleOp module, StringRef ptx, unsigned number) {
   static const llvm::Regex position("^\t\\.loc\t([0-9]+) ([0-9]+) ([0-9]+)");
   SmallVector<StringRef> lines, parts;

@@ -1,8 +1,8 @@
 """Runs `attention` on concrete arrays.
 
 Checking, compiling and packing depend only on layouts and scalars, so their result is kept. A later
-call with the same key only allocates, fills in addresses and launches. One that differs only in its
-batch, lengths or strides resizes the kept call, if its arrays are `_RESIZABLE`.
+call that has the same ones only allocates, fills in addresses and launches. One that differs only
+in its batch, lengths or strides resizes the kept call, if its arrays are `_RESIZABLE`.
 """
 
 import contextvars

@@ -18,7 +18,7 @@ _KEYWORDS = {
 
 
 class Gradients(NamedTuple):
-    """Each has the shape and the dtype of its input. That of an input in parts is one array."""
+    """Each has the shape and the dtype of its input, once parts are joined and fp8 is widened."""
 
     q: Array
     k: Array

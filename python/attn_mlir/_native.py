@@ -99,7 +99,8 @@ class FastPath(Protocol):
         DLPack describes. Any other input is compared as an object.
 
         With a negative `heads_axis`, the key is an outline: it leaves out what `resize` may change.
-        That is every size of the inputs from `first_aux` on.
+        That is the batch, lengths and
+        strides, and every size of the inputs from `first_aux` on.
         """
 
     def resize(

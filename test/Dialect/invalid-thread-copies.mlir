@@ -197,7 +197,7 @@ attn.kernel @k() {
   %s = attn.smem.region "s" : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
   %r = attn.role "r" warps = 4
   attn.on %r {
-    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers follow an xor}}
+    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers by threads follow an xor}}
     %x = attn.tile.load %s : !attn.smem<64x32xbf16, xor = (3, 0, 1)> -> tensor<64x32xbf16, #attn.layout<fragment>>
   }
 }
@@ -209,7 +209,7 @@ attn.kernel @k(%m: memref<?x?xbf16>) {
   %r = attn.role "r" warps = 4
   %c0 = arith.constant 0 : index
   attn.on %r {
-    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers follow an xor}}
+    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers by threads follow an xor}}
     attn.tma.store %m[%c0, %c0] box [64, 32] from %s : memref<?x?xbf16>, !attn.smem<64x32xbf16, xor = (3, 0, 1)>
   }
 }
@@ -221,7 +221,7 @@ attn.kernel @k() {
   %r = attn.role "r" warps = 4
   %c0 = arith.constant 0 : index
   attn.on %r {
-    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers follow an xor}}
+    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers by threads follow an xor}}
     %x = attn.slice %s[%c0, %c0] : !attn.smem<64x32xbf16, xor = (3, 0, 1)> to !attn.smem<8x32xbf16>
   }
 }
@@ -232,7 +232,7 @@ attn.kernel @k() {
   %s = attn.smem.region "s" : !attn.smem<64x32xbf16, xor = (3, 0, 1)>
   %r = attn.role "r" warps = 4
   attn.on %r {
-    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers follow an xor}}
+    // expected-error @below {{cannot use '!attn.smem<64x32xbf16, xor = (3, 0, 1)>'; only attn.deposit, attn.ldmatrix and gathers by threads follow an xor}}
     %x = attn.wgmma %s, transposed %s : !attn.smem<64x32xbf16, xor = (3, 0, 1)>, !attn.smem<64x32xbf16, xor = (3, 0, 1)> -> !attn.future<tensor<64x64xf32, #attn.layout<fragment>>>
   }
 }

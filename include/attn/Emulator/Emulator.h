@@ -83,8 +83,8 @@ using TensorMapBytes = std::array<std::byte, 128>;
 /// Checks `spec` as the driver does, and encodes it for the emulator.
 llvm::Expected<TensorMapBytes> encodeTensorMap(const TensorMapSpec &spec);
 
-/// Host memory that the kernel may reach; any other global access is a fault.
-/// Buffers may overlap.
+/// Host memory that the kernel may reach. Any other global access, except to
+/// the module's variables, is a fault. Buffers may overlap.
 struct Buffer {
   std::string name;
   uint64_t address = 0;

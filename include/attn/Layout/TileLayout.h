@@ -4,7 +4,8 @@
 // part that depends on the register. In a 64x16 fragment, thread 37 starts at
 // (17, 2), and its eight registers add (0, 0) (0, 1) (8, 0) (8, 1) (0, 8)
 // (0, 9) (8, 8) (8, 9). Registers 2i and 2i + 1 are neighbours in a row in
-// every tile with columns, so they can be packed.
+// every tile with columns, so they can be packed. Here a register holds one
+// element, whatever its width.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,7 +13,6 @@
 #define ATTN_LAYOUT_TILELAYOUT_H
 
 #include <cstdint>
-#include <vector>
 
 namespace mlir::attn {
 
@@ -58,15 +58,6 @@ struct TileLayout {
   /// The register in the thread's `row`th row whose position has `column`.
   int64_t registerAt(int64_t row, int64_t column) const;
 };
-
-struct Span {
-  int64_t offset;
-  int64_t size;
-  bool operator==(const Span &) const = default;
-};
-
-/// Covers `total` with powers of two no larger than `limit`, largest first.
-std::vector<Span> splitIntoPowersOfTwo(int64_t total, int64_t limit);
 
 } // namespace mlir::attn
 

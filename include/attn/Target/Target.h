@@ -18,7 +18,8 @@ constexpr llvm::StringLiteral kManifestAttrName = "attn.manifest";
 constexpr llvm::StringLiteral kTargetAttrName = "attn.target";
 
 /// Marks a `memref.load` of a launch plan that only feeds a `cf.assert`. Such a
-/// check is for `attnKernelCheckContents`, as a launch reads no tensor.
+/// check is for `attnKernelCheckContents`, as the host reads no tensor when it
+/// launches.
 constexpr llvm::StringLiteral kContentCheckAttrName = "attn.content_check";
 
 /// Adds what the two translations need.

@@ -13,6 +13,7 @@
 #include "attn/Dialect/IR/Alignment.h"
 #include "attn/Dialect/IR/KernelABI.h"
 #include "attn/Dialect/IR/KernelResources.h"
+#include "attn/Layout/Span.h"
 #include "attn/Staged/Expr.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

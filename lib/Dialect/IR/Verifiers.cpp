@@ -134,7 +134,8 @@ LogicalResult attn::verifyNoXor(Operation *op, SmemType tile) {
   if (!tile.getXorSwizzle().empty())
     return op->emitOpError("cannot use ")
            << tile
-           << "; only attn.deposit, attn.ldmatrix and gathers follow an xor";
+           << "; only attn.deposit, attn.ldmatrix and gathers by threads "
+              "follow an xor";
   return success();
 }
 

@@ -1,8 +1,8 @@
 //===- Verifiers.h - Checks that several ops share ------------------------===//
 //
 // MLIR verifies ops in order, and dominance last. An op's own verifier may so
-// rely on its ancestors and on earlier declarations, but on nothing else. What
-// needs the whole kernel is in `KernelOp::verifyRegions`.
+// rely on its ancestors and on earlier declarations, but on nothing else. Most
+// checks of the whole kernel are in `KernelOp::verifyRegions`.
 //
 //===----------------------------------------------------------------------===//
 

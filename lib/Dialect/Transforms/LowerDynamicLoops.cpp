@@ -5,7 +5,7 @@
 // the cluster takes it, and every role reads it from a ring in shared memory.
 //
 // If tiles wait for each other, the first iteration needs a ticket too, from a
-// counter on both chips. The lowest unfinished tile is then always running.
+// counter, even on SM100. The lowest unfinished tile is then always running.
 //
 // The exchange holds no role back for longer than it would wait if all roles
 // took each iteration together, which is how the protocol checker runs them.

@@ -203,7 +203,7 @@ double Clock::bookTensorMma(const Step &step, const Cost &cost, double start) {
                        ? 0
                        : 8.0 * double(descriptor >> 17 & 63);
   double perRow = 2 * 16 * columns / chip.flopsPerCycle;
-  // 64 rows in one CTA leave half of the lanes idle, except with `.ws`.
+  // 64 rows in one CTA leave half of the TMEM lanes idle, except with `.ws`.
   bool isPadded = group == 1 && !step.instruction.opcode.contains(".ws");
   double done = 0;
   for (unsigned member = 0; member < group; ++member)

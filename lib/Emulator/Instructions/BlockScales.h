@@ -19,7 +19,7 @@ struct ScaleOperand {
 
 /// The scales of some rows of A or columns of B, decoded.
 struct BlockScales {
-  /// Reads the copy that one quarter of a CTA's lanes holds.
+  /// Reads the copy that one quarter of a CTA's TMEM lanes holds.
   BlockScales(Access &access, Cta &cta, unsigned quarter,
               const ScaleOperand &operand, unsigned rows);
 
@@ -29,8 +29,8 @@ struct BlockScales {
   std::bitset<simd::maxExtent> undefined;
 };
 
-/// Adds the product to the `columns` columns of D in one quarter of the lanes.
-/// That quarter's rows of `a` start at `firstRow`.
+/// Adds the product to the `columns` columns of D in one quarter of the TMEM
+/// lanes. That quarter's rows of `a` start at `firstRow`.
 void addScaledProduct(Words *d, unsigned columns, unsigned quarter,
                       const Matrix &a, unsigned firstRow,
                       const BlockScales &aScales, const Matrix &b,

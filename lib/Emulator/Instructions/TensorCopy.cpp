@@ -22,7 +22,7 @@ struct TensorCopy {
   unsigned group = 1;
   unsigned rows = 0;
   unsigned columns = 0;
-  /// Which 32 rows of the source each quarter of the lanes gets.
+  /// Which 32 rows of the source each quarter of the TMEM lanes gets.
   std::array<unsigned, warpsPerGroup> parts = {0, 1, 2, 3};
   Address destination;
   Value descriptor;

@@ -54,7 +54,7 @@ static void allocate(Step &step, const Address &result, uint32_t count) {
     tensor.allocated.set(column);
     for (unsigned quarter = 0; quarter < warpsPerGroup; ++quarter) {
       tensor.at(quarter, column)->makeUndefined();
-      tensor.cells[quarter * tensorColumns + column].clear();
+      tensor.ledgers[quarter * tensorColumns + column].clear();
     }
   }
   Location location = locateShared(step, 0, result, {4, 4, true});
@@ -101,13 +101,13 @@ static Handler decodeAllocate(Decoder &decoder) {
 static void requirePeerAllocated(const Step &step) {
   const std::optional<Mark> &mark = peerOf(step).tensor.lastAllocation;
   if (!mark || step.warp.order.of(0).facts[mark->fact] < mark->tick)
-    step.cluster.report(
-        Fault::TensorMemory,
-        "nothing orders this release after the allocation by the other CTA "
-        "of the pair: it takes a cluster barrier");
+    step.cluster.report(Fault::TensorMemory,
+                        "nothing orders this deallocation after the allocation "
+                        "by the other CTA "
+                        "of the pair: it takes a cluster barrier");
 }
 
-static Handler decodeRelease(Decoder &decoder) {
+static Handler decodeDeallocate(Decoder &decoder) {
   unsigned group = takeCtaGroup(decoder);
   decoder.require({"b32"});
   Value address = decoder.use(b32Type), columns = decoder.use(b32Type);
@@ -148,7 +148,7 @@ struct Transfer {
   };
 
   void operator()(Step &step) const;
-  /// The lane and the column, from the address on, of a thread's register.
+  /// The TMEM lane and the column, from the address on, of a thread's register.
   std::pair<unsigned, uint32_t> cellOf(unsigned thread, unsigned index) const;
   void move(Words &reg, unsigned thread, Words *cell, unsigned lane) const;
 
@@ -315,7 +315,7 @@ Handler decodeTcgen05(Decoder &decoder) {
   if (decoder.take("alloc"))
     return decodeAllocate(decoder);
   if (decoder.take("dealloc"))
-    return decodeRelease(decoder);
+    return decodeDeallocate(decoder);
   if (decoder.take("relinquish_alloc_permit")) {
     takeCtaGroup(decoder);
     return [](Step &step) { step.cta.tensor.relinquished = true; };

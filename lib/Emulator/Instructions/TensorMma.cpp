@@ -18,7 +18,7 @@ struct MmaShape {
   bool hasHalfResult, negates, aIsTransposed, bIsTransposed;
 };
 
-/// The part of D that one quarter of a CTA's lanes holds.
+/// The part of D that one quarter of a CTA's TMEM lanes holds.
 struct Quarter {
   LaneMask lanes;
   /// The row, among the CTA's, of the first of those lanes.
@@ -143,7 +143,7 @@ ScaleOperand TensorMma::decodeScales(uint32_t descriptor, unsigned idBit,
 }
 
 // With fewer than 128 rows in a CTA, the quarters either use half of their
-// lanes, or hold the same rows for different columns.
+// TMEM lanes, or hold the same rows for different columns.
 Quarter TensorMma::place(const MmaShape &shape, unsigned quarter,
                          uint32_t lane) const {
   unsigned rows = shape.m / group;

@@ -123,10 +123,10 @@ Access::Hazard Access::after(const Record &prior) {
   return Hazard::None;
 }
 
-void Access::visit(Cell &cell, uint32_t parts, Place place) {
+void Access::visit(Ledger &ledger, uint32_t parts, Place place) {
   bool merged = false, readsOtherWarpsStore = false;
-  Record *kept = cell.begin();
-  for (Record &prior : cell) {
+  Record *kept = ledger.begin();
+  for (Record &prior : ledger) {
     if ((prior.parts & parts) != 0) {
       bool conflicts = (prior.writes() || record.writes()) &&
                        !(isAtomic(prior.mode) && isAtomic(record.mode));
@@ -159,11 +159,11 @@ void Access::visit(Cell &cell, uint32_t parts, Place place) {
       ++kept;
     }
   }
-  cell.truncate(kept - cell.begin());
+  ledger.truncate(kept - ledger.begin());
   if (!merged) {
-    cell.push_back(record);
-    cell.back().parts = parts;
-    cell.back().readsOtherWarpsStore = readsOtherWarpsStore;
+    ledger.push_back(record);
+    ledger.back().parts = parts;
+    ledger.back().readsOtherWarpsStore = readsOtherWarpsStore;
   }
 }
 
@@ -171,9 +171,9 @@ void Access::shared(Cta &cta, uint32_t offset, uint32_t size) {
   if (Clock *clock = cta.cluster.clock)
     clock->noteShared(cta, offset, size);
   for (uint32_t end = offset + size; offset < end;) {
-    uint32_t first = offset % cellBytes;
-    uint32_t count = std::min(cellBytes - first, end - offset);
-    visit(cta.sharedCells[offset / cellBytes], ((1U << count) - 1) << first,
+    uint32_t first = offset % ledgerBytes;
+    uint32_t count = std::min(ledgerBytes - first, end - offset);
+    visit(cta.sharedLedgers[offset / ledgerBytes], ((1U << count) - 1) << first,
           [&](const Record &) { return describeShared(cta, offset); });
     offset += count;
   }
@@ -183,7 +183,7 @@ void Access::tensor(Cta &cta, unsigned quarter, uint32_t column, uint32_t count,
                     LaneMask lanes) {
   inTensorMemory = true;
   for (uint32_t end = column + count; column < end; ++column)
-    visit(cta.tensor.cells[quarter * tensorColumns + column], lanes,
+    visit(cta.tensor.ledgers[quarter * tensorColumns + column], lanes,
           [&](const Record &prior) {
             unsigned lane = quarter * warpSize + firstLane(lanes & prior.parts);
             return describeTensor(cta, lane, column);
@@ -251,8 +251,8 @@ void Access::report(const Record &prior, Place place) {
 }
 
 void checkSharedMemoryIsIdle(const Cta &cta) {
-  for (size_t index = 0; index < cta.sharedCells.size(); ++index)
-    for (const Record &prior : cta.sharedCells[index]) {
+  for (size_t index = 0; index < cta.sharedLedgers.size(); ++index)
+    for (const Record &prior : cta.sharedLedgers[index]) {
       // CUTLASS's GEMMs exit without waiting for their last store.
       if (!cta.cluster.strict && prior.unit == Unit::BulkCopy &&
           !prior.writes())
@@ -263,7 +263,7 @@ void checkSharedMemoryIsIdle(const Cta &cta) {
         cta.cluster.report(
             Fault::Exit,
             "the CTA exits while a {} of {} may be unfinished\n  {} at {}",
-            nounFor(prior), describeShared(cta, index * cellBytes),
+            nounFor(prior), describeShared(cta, index * ledgerBytes),
             nounFor(prior), describe(cta.cluster, prior.site));
     }
 }

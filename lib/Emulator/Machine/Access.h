@@ -56,9 +56,9 @@ struct Record {
 };
 
 /// The accesses to a piece of memory that a later one could still race with.
-using Cell = llvm::SmallVector<Record, 2>;
+using Ledger = llvm::SmallVector<Record, 2>;
 
-constexpr uint32_t cellBytes = 16;
+constexpr uint32_t ledgerBytes = 16;
 
 /// One instruction's reads, or its writes. Each is checked against earlier
 /// accesses when the instruction is issued, and stays unordered for others
@@ -97,14 +97,14 @@ private:
   Hazard after(const Record &prior);
   using Place = llvm::function_ref<std::string(const Record &prior)>;
   /// Records the access, and reports the earlier ones that it conflicts with.
-  void visit(Cell &cell, uint32_t parts, Place place);
+  void visit(Ledger &ledger, uint32_t parts, Place place);
   [[gnu::cold]] void report(const Record &prior, Place place);
 
   const Warp &warp;
   bool strict;
   bool inTensorMemory = false;
   llvm::SmallVector<const Knowledge *, 4> views;
-  /// The last two that were found to be ordered; neighbouring cells tend to
+  /// The last two that were found to be ordered; neighbouring ledgers tend to
   /// hold the same.
   std::array<Record, 2> cleared;
 };

@@ -43,11 +43,11 @@ void GlobalOrder::access(const Step &step, unsigned lane, uint64_t address,
            (prior.manner != Manner::Atomic || use.manner != Manner::Atomic);
   };
   for (uint64_t end = address + extent.size; address < end;) {
-    uint64_t first = address % cellBytes;
-    uint64_t count = std::min(cellBytes - first, end - address);
+    uint64_t first = address % ledgerBytes;
+    uint64_t count = std::min(ledgerBytes - first, end - address);
     use.bytes = lowBits(count) << first;
-    SmallVector<Use, 1> &cell = cells[address / cellBytes];
-    for (Use &prior : cell) {
+    SmallVector<Use, 1> &ledger = ledgers[address / ledgerBytes];
+    for (Use &prior : ledger) {
       bool isOrdered = conflicts(prior);
       if (isOrdered && !isOver(prior, step, lane))
         step.cluster.report(
@@ -69,8 +69,8 @@ void GlobalOrder::access(const Step &step, unsigned lane, uint64_t address,
            prior.manner == use.manner))
         prior.bytes &= ~use.bytes;
     }
-    llvm::erase_if(cell, [](const Use &prior) { return prior.bytes == 0; });
-    cell.push_back(use);
+    llvm::erase_if(ledger, [](const Use &prior) { return prior.bytes == 0; });
+    ledger.push_back(use);
     address += count;
   }
 }

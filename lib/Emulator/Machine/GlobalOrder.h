@@ -48,8 +48,8 @@ private:
   static Thread threadOf(const Step &step, unsigned lane);
   bool isOver(const Use &prior, const Step &step, unsigned lane) const;
 
-  /// By address, in units of `cellBytes`.
-  llvm::DenseMap<uint64_t, SmallVector<Use, 1>> cells;
+  /// By address, in units of `ledgerBytes`.
+  llvm::DenseMap<uint64_t, SmallVector<Use, 1>> ledgers;
   std::vector<Releaser> releasers;
   /// By flag: how many releases of each releaser it has passed on.
   llvm::DenseMap<const void *, Ticks> flags;

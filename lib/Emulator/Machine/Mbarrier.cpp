@@ -98,8 +98,8 @@ void Mbarrier::invalidate(Step &step) {
                        "{} is invalidated under a copy that signals it",
                        name());
   live = false;
-  uint32_t parts = lowBits(mbarrierBytes) << offset % cellBytes;
-  for (Record &record : cta.sharedCells[offset / cellBytes])
+  uint32_t parts = lowBits(mbarrierBytes) << offset % ledgerBytes;
+  for (Record &record : cta.sharedLedgers[offset / ledgerBytes])
     if (record.parts == parts)
       record = {.agent = step.mark().fact,
                 .tick = step.mark().tick,

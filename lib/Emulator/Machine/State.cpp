@@ -118,15 +118,15 @@ Cta::Cta(Cluster &cluster, unsigned rank)
   warpgroups.resize(liveWarps / warpsPerGroup);
   for (Warpgroup &group : warpgroups)
     group.fact = cluster.newFact();
-  sharedCells.resize(llvm::divideCeil(cluster.grid.sharedEnd, cellBytes));
-  shared.assign(sharedCells.size() * cellBytes, std::byte(poisonBits));
+  sharedLedgers.resize(llvm::divideCeil(cluster.grid.sharedEnd, ledgerBytes));
+  shared.assign(sharedLedgers.size() * ledgerBytes, std::byte(poisonBits));
   undefined = shared;
   const Kernel &kernel = cluster.grid.kernel;
   if (kernel.usesTensorMemory) {
     Words unwritten;
     unwritten.makeUndefined();
     tensor.words.assign(size_t(warpsPerGroup) * tensorColumns, unwritten);
-    tensor.cells.resize(tensor.words.size());
+    tensor.ledgers.resize(tensor.words.size());
     // Modular's kernels take all of it for granted, which works only because
     // no other CTA fits on their SM.
     if (!kernel.allocatesTensorMemory && !cluster.strict &&

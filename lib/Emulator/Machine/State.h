@@ -206,15 +206,15 @@ struct TensorMemory {
     return &words[quarter * tensorColumns + column];
   }
 
-  /// Both by quarter of the lanes, then by column.
+  /// Both by quarter of the TMEM lanes, then by column.
   std::vector<Words> words;
-  std::vector<Cell> cells;
+  std::vector<Ledger> ledgers;
   std::bitset<tensorColumns> allocated;
   SmallVector<Allocation, 1> allocations;
   std::optional<Mark> lastAllocation;
   uint32_t lastCount = tensorColumns;
   bool relinquished = false;
-  /// How many allocations and releases it has begun as half of a pair.
+  /// How many allocations and deallocations it has begun as half of a pair.
   unsigned pairSteps = 0;
 };
 
@@ -235,7 +235,7 @@ struct Cta {
 
   /// `undefined` has all bits set in the bytes that nothing has written.
   std::vector<std::byte> shared, undefined;
-  std::vector<Cell> sharedCells;
+  std::vector<Ledger> sharedLedgers;
   TensorMemory tensor;
 
   std::map<uint32_t, Mbarrier> mbarriers;

@@ -16,8 +16,8 @@ int64_t padHead(int64_t size);
 struct OperandConfig {
   OperandConfig(const Problem &problem, const Task &task);
 
-  /// Takes the first of `blocks` that fits, or else the last, and then as many
-  /// stages as fit.
+  /// Takes the first of `blocks` that fits, or else the last, and then a few
+  /// more stages if they fit.
   void fit(ArrayRef<int64_t> blocks);
 
   bool fits() const;

@@ -51,13 +51,13 @@ void launchPanelSweep(const Twine &name, const Panels &panels,
   const Problem &problem = panels.problem;
   KeyTiling keys(problem, schedule.rows, schedule.block, schedule.cluster);
   keys.tiling.keyAlignment = Panels::kQueries;
-  Expr ranks = ceilDiv(problem.key.size(-3), keys.tiling.tokens());
+  Expr unitTiles = ceilDiv(problem.key.size(-3), keys.tiling.tokens());
   // Two waves of tiles even out, and their queries stay in L2.
-  Expr width = ceilDiv(2 * smCount() / schedule.cluster, ranks + 2);
-  launch({name.str(), problem.target, schedule.cluster}, {panels.heads * ranks},
-         [&] {
+  Expr width = ceilDiv(2 * smCount() / schedule.cluster, unitTiles + 2);
+  launch({name.str(), problem.target, schedule.cluster},
+         {panels.heads * unitTiles}, [&] {
            Panel panel(panels, number);
-           Sections order{panel.heads, ranks, width};
+           Sections order{panel.heads, unitTiles, width};
            schedule.emit([&](Role asker, SweepSchedule::Run run) {
              dynamicTileLoop(
                  asker, 0, order.tiles(), 1, [&](const Expr &ticket) {
@@ -65,7 +65,7 @@ void launchPanelSweep(const Twine &name, const Panels &panels,
                    auto [batch, head] = panel.locate(at.unit);
                    Tile exchanged(keys.transposed, keys.tiling,
                                   keys.transposed.sequence(batch),
-                                  head / problem.group, at.rank);
+                                  head / problem.group, at.ordinal);
                    auto [tile, blocks] =
                        keys.restore(exchanged, BlockSequence(exchanged));
                    tile.firstHead = head;

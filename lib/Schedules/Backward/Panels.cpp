@@ -80,10 +80,10 @@ std::pair<Expr, Expr> Panel::locate(const Expr &member) const {
 }
 
 Tile Panel::tile(const Tiling &tiling, const Expr &member,
-                 const Expr &rank) const {
+                 const Expr &ordinal) const {
   auto [batch, head] = locate(member);
   return {panels.problem, tiling, panels.problem.sequence(batch), head,
-          (firstQuery + panels.queries) / Panels::kQueries - 1 - rank};
+          (firstQuery + panels.queries) / Panels::kQueries - 1 - ordinal};
 }
 
 Box Panel::box(Array scratch, const Expr &member, const Expr &query,

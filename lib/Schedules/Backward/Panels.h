@@ -65,9 +65,10 @@ struct Panel {
 
   /// Its entry of the batch, and its head there.
   std::pair<Expr, Expr> locate(const Expr &member) const;
-  /// The tile that is `rank` from the end of the piece. It may lie beyond the
-  /// queries.
-  Tile tile(const Tiling &tiling, const Expr &member, const Expr &rank) const;
+  /// The tile that is `ordinal` from the end of the piece. It may lie beyond
+  /// the queries.
+  Tile tile(const Tiling &tiling, const Expr &member,
+            const Expr &ordinal) const;
   /// Squares of `weights` or of `gradScores`, from this query and key on.
   Box box(Array scratch, const Expr &member, const Expr &query, const Expr &key,
           int64_t down = 1, int64_t across = 1) const;

@@ -81,8 +81,8 @@ Expr RelayOrder::firstSums(const Sequence &sequence) const {
 void RelayOrder::visit(const Expr &ticket, const Gradients &gradients,
                        const Statistics &statistics,
                        function_ref<void(const RelaySweep &)> run) const {
-  auto [unit, rank, stride] = sections.locate(ticket);
-  Expr keyTile = keyTiles - 1 - rank;
+  auto [unit, ordinal, stride] = sections.locate(ticket);
+  Expr keyTile = keyTiles - 1 - ordinal;
 
   Sequence sequence;
   if (problem.keyOffsets)

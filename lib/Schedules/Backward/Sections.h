@@ -7,25 +7,25 @@
 
 namespace mlir::attn::schedules {
 
-/// Numbers the tiles of some `units`, such as heads, which have `ranks` tiles
-/// each. A section takes `width` units: their tiles of rank 0, then those of
-/// rank 1, and so on.
+/// Numbers the tiles of some `units`, such as heads, which have `unitTiles`
+/// tiles each. A section takes `width` units: their first tiles, then their
+/// second ones, and so on.
 struct Sections {
-  Expr tiles() const { return units * ranks; }
+  Expr tiles() const { return units * unitTiles; }
 
   struct Position {
-    Expr unit, rank;
+    Expr unit, ordinal;
     /// How much lower the number of the unit's previous tile is.
     Expr stride;
   };
   Position locate(const Expr &number) const {
-    Expr firstUnit = number / ranks / width * width;
-    Expr inSection = number - firstUnit * ranks;
+    Expr firstUnit = number / unitTiles / width * width;
+    Expr inSection = number - firstUnit * unitTiles;
     Expr stride = max(min(width, units - firstUnit), 1);
     return {firstUnit + inSection % stride, inSection / stride, stride};
   }
 
-  Expr units, ranks, width;
+  Expr units, unitTiles, width;
 };
 
 } // namespace mlir::attn::schedules

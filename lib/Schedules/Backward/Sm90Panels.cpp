@@ -171,17 +171,17 @@ struct Product {
   /// On the host.
   Product(const Expr &rows, int64_t size)
       : strips(roundUp(padHead(size), kColumns) / kColumns),
-        columns(padHead(size) / strips), ranks(ceilDiv(rows, kRows)),
+        columns(padHead(size) / strips), unitTiles(ceilDiv(rows, kRows)),
         // Two waves of tiles even out. The strips of a head read the same
         // scores.
-        width(max(2 * smCount() / (ranks * strips), 1) * strips) {}
+        width(max(2 * smCount() / (unitTiles * strips), 1) * strips) {}
 
   Sections order(const Expr &heads) const {
-    return {heads * strips, ranks, width};
+    return {heads * strips, unitTiles, width};
   }
 
   int64_t strips, columns;
-  Expr ranks, width;
+  Expr unitTiles, width;
 };
 
 /// Multiplies P and dS. Under a causal mask, the longest tiles come first.
@@ -197,7 +197,7 @@ public:
     Sections::Position at = product.order(panel.heads).locate(number);
     Expr member = at.unit / product.strips;
     Expr column = at.unit % product.strips * product.columns;
-    Tile tile = panel.tile(tiling, member, at.rank);
+    Tile tile = panel.tile(tiling, member, at.ordinal);
     Range seen = Band::of(problem, tile.sequence)
                      .seenByAny(tile.firstToken, tile.lastToken());
     run(
@@ -222,7 +222,7 @@ public:
   void sumKeys(Matrix matrix, const Product &product,
                const Expr &number) const {
     Sections::Position at = product.order(panel.heads).locate(number);
-    Expr member = at.unit / product.strips, key = at.rank * kRows;
+    Expr member = at.unit / product.strips, key = at.ordinal * kRows;
     Expr column = at.unit % product.strips * product.columns;
     Tile tile = panel.tile(tiling, member, 0);
     Range seen =

@@ -8,8 +8,9 @@
 namespace mlir::attn::schedules {
 
 /// For each tile, the blocks in which the mask hides only some scores, and then
-/// those in which it hides none. Tiles that the mask cannot tell apart share a
-/// list. Under batch invariance, the two kinds are mixed in the order of keys.
+/// those in which it hides none. Tiles that the mask cannot tell apart may
+/// share a list. Under batch invariance, the two kinds are mixed in the order
+/// of keys.
 class BlockLists {
 public:
   /// On the host: launches the kernels that make them, if they are of use.

@@ -105,4 +105,10 @@ void BlockSequence::splitRestByMask(const Expr &mayUnmask, Visit visit) const {
   run(end, steps, /*masked=*/true);
 }
 
+Expr locateKey(const Sequence &sequence, const KeyBlock &block,
+               const Expr &column) {
+  return sequence.keyStart +
+         clamp(block.firstKey + column, 0, sequence.keys - 1);
+}
+
 } // namespace mlir::attn::schedules

@@ -18,6 +18,11 @@ struct KeyBlock {
   bool masked = true;
 };
 
+/// The token of a dense or packed K that a block's `column` stands for. Past
+/// the sequence's end, it is the last.
+Expr locateKey(const Sequence &sequence, const KeyBlock &block,
+               const Expr &column);
+
 /// The keys that some query of a range may see, cut into blocks from `begin`.
 struct KeyRange : Range {
   KeyRange(const Problem &problem, const Tiling &tiling,

@@ -82,10 +82,4 @@ void GatheredRow::prefetch(const NamedRow &row, const Parts &parts) {
       gatherPrefetch({array, row.indices, 0, row.condition});
 }
 
-Expr locateKey(const Sequence &sequence, const KeyBlock &block,
-               const Expr &column) {
-  return sequence.keyStart +
-         clamp(block.firstKey + column, 0, sequence.keys - 1);
-}
-
 } // namespace mlir::attn::schedules

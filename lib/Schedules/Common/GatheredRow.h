@@ -38,11 +38,6 @@ private:
   SmallVector<Piece, 2> pieces;
 };
 
-/// The token of a dense or packed K that a block's `column` stands for. Past
-/// the sequence's end, it is the last.
-Expr locateKey(const Sequence &sequence, const KeyBlock &block,
-               const Expr &column);
-
 } // namespace mlir::attn::schedules
 
 #endif // ATTN_SCHEDULES_COMMON_GATHEREDROW_H

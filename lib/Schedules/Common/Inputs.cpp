@@ -49,8 +49,8 @@ void repackInputs(Problem &problem, const Twine &name) {
     problem.query = dequantise(problem, problem.query, problem.queryParts,
                                name + "_widen_q");
 
-  // Most of a cache may be unused, so threads read it in place. They load the
-  // parts of K and V in any case.
+  // Most of a paged cache may be unused, so threads read it in place. They load
+  // the parts of K and V in any case.
   if (problem.pageTable || problem.gathers() || problem.cachedKeyScales ||
       problem.cachedValueScales) {
     problem.isUnaligned =

@@ -138,10 +138,10 @@ private:
       Divisor width{
           select(isLast, lastWidth.value, sectionWidth.value),
           select(isLast, lastWidth.reciprocal, sectionWidth.reciprocal)};
-      auto [rank, column] = width.divide(inSection);
+      auto [ordinal, column] = width.divide(inSection);
       unit = section * sectionWidth.value + column;
       Expr descends = ((lastSection - section) & alternates) == 0;
-      tokenTile = select(descends, tokenTiles - 1 - rank, rank);
+      tokenTile = select(descends, tokenTiles - 1 - ordinal, ordinal);
     }
     // The last queries see the most keys, but the first keys the most queries.
     if (problem.isTransposed)

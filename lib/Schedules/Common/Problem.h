@@ -64,7 +64,7 @@ struct Problem {
   /// Whether threads load K and V, and not TMA.
   bool gathers() const;
 
-  /// Tiles of K and V are a multiple of this wide.
+  /// Tiles of K and V are usually a multiple of this wide.
   int64_t columnGranule() const {
     return 64 * 8 / storedKey.getIntOrFloatBitWidth();
   }
@@ -103,7 +103,7 @@ struct Problem {
   /// Or here, if K and V are loaded as an fp8 cache without scales would be.
   /// Those of V then multiply the weights.
   Array cachedKeyScales, cachedValueScales;
-  /// Whether K or V has scales or a tail among its parts.
+  /// Whether threads load K and V because either came with scales or a tail.
   bool hasParts;
   /// Whether K or V is read in place although TMA cannot address it.
   bool isUnaligned = false;

@@ -12,9 +12,10 @@ namespace mlir::attn::schedules {
 bool hasFp8Values(const Problem &problem);
 
 /// Keys are cut into segments at positions that depend on nothing but the head
-/// size, the element types and the chip. Each segment gets a softmax of its
-/// own, and a row's segments are merged one by one, from the last keys to the
-/// first. So the row's bits do not depend on who computes which segment.
+/// size, the element types, any scales or tails, and the chip. Each segment
+/// gets a softmax of its own, and a row's segments are merged one by one, from
+/// the last keys to the first. So the row's bits do not depend on who computes
+/// which segment.
 ///
 /// This holds the segments of one tile, numbered in that order.
 class Segments {

@@ -126,17 +126,17 @@ void TileTable::sortSection(const std::optional<BlockLists> &lists,
       select(end == tiles, 0, (clusterId() + 1) * kRotation % clusters);
   loop(threadId(), count, kThreads, [&](const Expr &own) {
     Expr cost = loadIndex(costs, {clusterId(), own});
-    Var rank = 0;
+    Var ordinal = 0;
     loop(0, count, kLoadsInFlight, [&](const Expr &from) {
       for (int64_t next = 0; next < kLoadsInFlight; ++next) {
         Expr other = toIndex(costs.load({clusterId(), from + next}));
         Expr goesFirst = other >= select(own - from > next, cost, cost + 1);
-        rank = rank + select(goesFirst, 1, 0);
+        ordinal = ordinal + select(goesFirst, 1, 0);
       }
     });
-    Expr wave = rank / clusters;
+    Expr wave = ordinal / clusters;
     Expr inWave =
-        (rank + select(wave % 2 == 0, rotation, clusters - rotation)) %
+        (ordinal + select(wave % 2 == 0, rotation, clusters - rotation)) %
         clusters;
     Expr position = begin + wave * clusters + inWave;
     auto [batch, headTile, tokenTile] = describe(begin + own);

@@ -31,31 +31,6 @@ static Expr leavesGpuIdle(const Problem &problem, const Tiling &prefill,
          (guessKeys(problem) >= kKeysWorthSplitting);
 }
 
-Expr estimatePrefill(const Problem &problem, const Tiling &tiling) {
-  // Beyond this, a length changes no choice, and the products could overflow.
-  constexpr int64_t kLongest = 1 << 20;
-  // Most of a packed batch's work lies in its longer sequences.
-  auto typical = [&](Array offsets, const Expr &rows, const Expr &hint) {
-    Expr mean = min(offsets ? rows / max(problem.batch, 1) : rows, kLongest);
-    return offsets ? select(hint > 0, (mean + min(hint, kLongest)) / 2, mean)
-                   : mean;
-  };
-  Expr keys = typical(problem.keyOffsets, problem.mostKeys(), problem.keysHint);
-  Expr tiles = countTiles(problem, tiling), waves = ceilDiv(tiles, smCount());
-  // The costs of a tile's start and end, and of its diagonal, are in keys. They
-  // were fitted on an H100.
-  int64_t fixed = tiling.rows * 3 / 4;
-  int64_t diagonal = tiling.tokens() * tiling.tokens() / 128;
-  if (!problem.right.exists())
-    return waves * (keys + fixed) * tiling.rows;
-  Expr queries = min(typical(problem.queryOffsets, problem.query.size(-3),
-                             problem.queriesHint),
-                     keys);
-  // Long and short tiles even out, unless the longest is left alone.
-  Expr triangle = max(tiles * queries / (2 * smCount()), queries);
-  return (waves * (keys - queries + diagonal + fixed) + triangle) * tiling.rows;
-}
-
 /// For a batch that one kernel takes whole.
 static Expr prefersDecode(const Problem &problem, const Tiling &prefill,
                           int64_t fewQueries, const Expr &hasShortKernel) {

@@ -21,10 +21,6 @@ struct ForwardKernels {
 void chooseMode(const Problem &problem, const ScheduleOptions &options,
                 const ForwardKernels &kernels);
 
-/// On the host: roughly how long a prefill without a window or a mask takes, in
-/// the scores that the busiest SM computes.
-Expr estimatePrefill(const Problem &problem, const Tiling &tiling);
-
 } // namespace mlir::attn::schedules
 
 #endif // ATTN_SCHEDULES_FORWARD_MODECHOICE_H

@@ -1,7 +1,7 @@
 """Keeps the SDPA drop-in's host time low.
 
 Checking the arguments and making views takes longer than a launch. So a call on a GPU that proves
-to be one launch on the caller's memory is kept under its own key, and then needs neither.
+to be one launch on the caller's memory is kept under its own lookup, and then needs neither.
 """
 
 import functools
@@ -55,13 +55,13 @@ def run(
 
     `tensors` are q, k, v, dropout's seed and the mask. The last two may be None.
     """
-    key, addresses = _native.fast_path().describe(tensors, options)
-    if (call := calls.get(key)) is not None:
+    lookup, addresses = _native.fast_path().describe(tensors, options)
+    if (call := calls.get(lookup)) is not None:
         return _prepared.replay(call, addresses, want_lse)
 
     q, k, v, seed, mask = tensors
     outline = None
-    # A tensor that DLPack cannot describe is in the key itself, and may have no shape.
+    # A tensor that DLPack cannot describe is in the lookup itself, and may have no shape.
     if len(addresses) != 3 + (seed is not None) + (mask is not None):
         return compute(*tensors, *options)
     if q.ndim == k.ndim == v.ndim == 4 and (likes := _with_whole_mask(tensors)):
@@ -69,7 +69,7 @@ def run(
         outline, _ = _native.fast_path().describe(likes, (*options, *order), -3, _MASK)
         template = templates.get(outline)
         if template is not None and (call := _prepared.resize(template, likes, order)):
-            calls.keep(key, call)
+            calls.keep(lookup, call)
             return _prepared.replay(call, addresses, want_lse)
 
     launches: list[tuple[PreparedCall, list[int]]] = []
@@ -79,7 +79,7 @@ def run(
     finally:
         _dispatch.witness.reset(token)
     if len(launches) == 1 and (call := _adopt(*launches[0], addresses, out)) is not None:
-        calls.keep(key, call)
+        calls.keep(lookup, call)
         if outline is not None and k.numel():
             templates.keep(outline, call)
     return out, lse

@@ -2,7 +2,7 @@
 
 Under causality, windows, chunks and packed documents, each query sees one range of keys, less the
 padding. Transformers describes them by nested closures, which are recognised here by their code.
-What is not recognised becomes a `MaskFunction`.
+Others become a `MaskFunction` if they can be traced.
 """
 
 import dataclasses

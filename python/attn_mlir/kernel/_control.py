@@ -164,7 +164,7 @@ def range_(
 
 
 def tile_loop(count: "Expr | int", *, dynamic: Value | None = None) -> Iterator[Expr]:
-    """The loop of a persistent kernel: shares `count` tiles among the clusters of the grid.
+    """The loop of a persistent kernel: shares `count` tiles among the clusters of a 1-D grid.
 
     Clusters take them in turn. With `dynamic`, that role asks for a tile whenever it needs one.
     """

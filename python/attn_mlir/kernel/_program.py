@@ -80,7 +80,7 @@ class Host:
         self._compiled: dict[Hashable, _kernel.Kernel] = {}
 
     def for_target(self, target: str) -> "Host":
-        """The same function for this chip, rather than the GPU's or the kernels' own."""
+        """The same function for this chip. A kernel that names another is refused."""
         _check_target(target)
         other = copy.copy(self)
         other._target = target

@@ -10,7 +10,7 @@ import functools
 import numbers
 from types import CodeType
 
-from ._writer import Value, user_frames
+from ._writer import user_frames
 
 _STOPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE", "RETURN_", "RAISE_", "RERAISE")
 
@@ -26,20 +26,19 @@ class Locals:
         """Call this when the function has just left the body."""
         frame, now = self._frame, self._frame.f_locals
         for name, old in self._before.items():
-            is_harmless = _is_harmless(old, now.get(name, old))
-            if not is_harmless and _is_read_next(frame.f_code, frame.f_lasti, name):
+            is_same = _is_same(old, now.get(name, old))
+            if not is_same and _is_read_next(frame.f_code, frame.f_lasti, name):
                 raise ValueError(
                     f"'{name}' is assigned in a run-time loop or branch, and read after it; "
                     "keep it in an ak.var"
                 )
 
 
-def _is_harmless(old: object, new: object) -> bool:
-    # A value of the body cannot be used after it in any case.
-    if new is old or (old is None and isinstance(new, Value)):
+def _is_same(old: object, new: object) -> bool:
+    if new is old:
         return True
     if isinstance(old, tuple | list) and isinstance(new, tuple | list):
-        return len(old) == len(new) and all(map(_is_harmless, old, new))
+        return len(old) == len(new) and all(map(_is_same, old, new))
     return all(isinstance(x, numbers.Number | str) for x in (old, new)) and new == old
 
 

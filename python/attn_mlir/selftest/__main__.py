@@ -1,6 +1,6 @@
 """Checks and times this installation on the first GPU, and writes a report to attach to a bug.
 
-It compares a probe of each form of instruction with the emulator, and each family of kernels with
+It compares probes of single instructions with the emulator, and each family of kernels with
 a reference. Without a GPU, it runs a few checks in the emulator.
 Exit status: 0 if every check passed, 1 if not, and 2 for a bad option.
 """

@@ -170,10 +170,10 @@ def early_exit_from_an_inner_loop(x):
             break
 
 
-def number_in_place_of_none(x):
-    found = None
+def value_in_place_of_none(x):
+    found, other = None, x[1]
     with ak.when(x[0] > 0):
-        found = 5.0
+        found = other
     x[0] = found
 
 
@@ -204,7 +204,7 @@ def changed_type(x):
         (swapped_values, ValueError, "changes a Python value"),
         (value_from_a_branch, ValueError, "keep it in an ak.var"),
         (number_from_a_branch, ValueError, "'sign' is assigned in a run-time loop or branch"),
-        (number_in_place_of_none, ValueError, "'found' is assigned"),
+        (value_in_place_of_none, ValueError, "'found' is assigned"),
         (tuple_from_a_branch, ValueError, "'signs' is assigned"),
         (choice_in_an_unrolled_loop, ValueError, "'chosen' is assigned"),
         (count_of_iterations, ValueError, "'count' is assigned"),

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "attn/Layout/Descriptors.h"
+#include "attn/Layout/Span.h"
 #include "attn/Layout/TileLayout.h"
 #include "attn/Layout/Tma.h"
 

@@ -67,8 +67,8 @@ def TmaGatherOp : Attn_RoleOp<"tma.gather", [
     warps, give each instance of a role its own slice.
 
     What lies outside the memref reads as zero, so an index of -1 gives a row of
-    zeros. In all else, the op is an `attn.tma.load`. Unlike `attn.gather`, it
-    can signal a pair's leader.
+    zeros. The op has no `clip` or `multicast`, and is otherwise an
+    `attn.tma.load`. Unlike `attn.gather`, it can signal a pair's leader.
   }];
   let arguments = (ins Attn_Read<AnyStridedMemRef, GlobalMemory>:$memory,
       Variadic<Index>:$dynamicIndices,
@@ -342,8 +342,9 @@ def TmemLoadOp : Attn_RoleOp<"tmem.load", [Attn_Ordered]> {
   }];
   let description = [{
     A tile of 128 rows loads with the layout `rows` or `lane_fragment`, and one
-    of 64 rows with `fragment`. It may have any width that the layout allows,
-    and 8-bit elements need `rows`. Each warp reads only its own rows.
+    of 64 rows with `fragment`. It may have any width that the layout allows.
+    8-bit elements need `rows`, and a multiple of 4 columns. Each warp reads
+    only its own rows.
   }];
   let arguments = (ins Attn_Read<Attn_TmemType, TensorMemory>:$source);
   let results = (outs Attn_Tile:$result);

@@ -159,11 +159,11 @@ def Attn_SmemType : Attn_Type<"Smem", "smem"> {
     apart as the whole tile's. Its type records that tile's rows, as in
     `!attn.smem<64x128xbf16, swizzle = 128, of 128>`.
 
-    For `attn.deposit`, `attn.ldmatrix` and the gathers, a row-major tile may
-    instead have `xor = (bits, base, shift)`, a swizzle as CuTe writes it.
-    Number the tile's 16-byte pieces. In each number, the `bits` bits from bit
-    `base` up are XORed with those `shift` bits higher. The two fields may
-    overlap.
+    For `attn.deposit`, `attn.ldmatrix`, `attn.gather` and `attn.gather.scaled`,
+    a row-major tile may instead have `xor = (bits, base, shift)`, a swizzle as
+    CuTe writes it. Number the tile's 16-byte pieces. In each number, the `bits`
+    bits from bit `base` up are XORed with those `shift` bits higher. The two
+    fields may overlap.
 
     Elements have 8, 16 or 32 bits. For `attn.mma.scaled`, a swizzled tile may
     also hold `f4E2M1FN`: two to a byte, with the even column in the low half.

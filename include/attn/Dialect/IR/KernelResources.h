@@ -4,6 +4,7 @@
 #define ATTN_DIALECT_IR_KERNELRESOURCES_H
 
 #include "attn/Dialect/IR/Attn.h"
+#include "attn/Layout/Span.h"
 
 namespace mlir::attn {
 

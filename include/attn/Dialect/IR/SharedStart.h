@@ -8,7 +8,7 @@
 
 namespace mlir::attn {
 
-/// The ops of a kernel's body, in order, that are not copied for each role.
+/// The ops of a kernel's body, in order, that run once before the roles part.
 ///
 /// Usually there are none, since a role's copy can drop what the role does not
 /// need. But a kernel that starts with an `scf.parallel` searches for its work,

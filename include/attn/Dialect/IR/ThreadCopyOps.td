@@ -123,8 +123,9 @@ def GatherScaledOp : Attn_RoleOp<"gather.scaled", [
     bf16. A row that reads as zero ignores its factors.
 
     The rows pass through registers, so the op has finished when it returns. As
-    with `attn.deposit`, the tile counts as written by all warps. `unaligned` is
-    as for `attn.gather`.
+    with `attn.deposit`, the tile counts as written by all warps. `unaligned`
+    allows any strides, as for `attn.gather`, but `column` must still be a
+    multiple of 16.
   }];
   let arguments = (ins Attn_Read<AnyStridedMemRef, GlobalMemory>:$memory,
       Variadic<Index>:$dynamicIndices,

@@ -2,7 +2,6 @@
 
 #include "Forward/Sm100/BlockScales.h"
 #include "Common/Bitcast.h"
-#include "Common/GatheredRow.h"
 #include "Common/Inputs.h"
 #include "attn/Layout/Scales.h"
 

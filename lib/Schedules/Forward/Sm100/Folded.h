@@ -5,8 +5,8 @@
 // fit. Two threads then share a row, and its maximum and weights go through
 // shared memory. A lone CTA folds with weight-stationary MMAs.
 //
-// The output leaves through the memory that held Q. The warp that stores it
-// also loads the next Q, which keeps the two apart.
+// If TMA stores the output, it leaves through the memory that held Q. The warp
+// that stores it also loads the next Q, which keeps the two apart.
 //
 //===----------------------------------------------------------------------===//
 

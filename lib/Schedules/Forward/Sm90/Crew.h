@@ -23,11 +23,11 @@ public:
   }
 
   /// A consumer's number within the crew, which says what rows it has.
-  Expr rankOf(const Expr &consumer) const {
+  Expr ordinalOf(const Expr &consumer) const {
     return consumers ? wrap(consumer + consumers - first) : consumer;
   }
   Expr has(const Expr &consumer) const {
-    return consumers ? rankOf(consumer) < size : true;
+    return consumers ? ordinalOf(consumer) < size : true;
   }
   /// The first consumer of the next tile's crew.
   Expr next() const { return wrap(first + size); }

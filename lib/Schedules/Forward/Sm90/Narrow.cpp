@@ -6,7 +6,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Forward/ModeChoice.h"
 #include "Forward/Sm90/Crew.h"
 #include "Forward/Sm90/Loaders.h"
 #include "Forward/Sm90/NarrowLoop.h"
@@ -75,7 +74,7 @@ public:
 
 private:
   Expr firstRow(const Crew &crew, const Expr &number) const {
-    return (ctaRank() * config.consumers + crew.rankOf(number)) * kRows;
+    return (ctaRank() * config.consumers + crew.ordinalOf(number)) * kRows;
   }
 
   void loadQueries(const WorkItem &work, const Crew &crew) const {
@@ -211,6 +210,33 @@ static SpecialPrefill makeShort(const Problem &problem,
                  isShort(problem.queryOffsets, problem.query.size(-3)) &
                  isShort(problem.keyOffsets, problem.mostKeys());
   return {schedule, "_short", applies, /*isShort=*/true};
+}
+
+/// On the host: roughly how long a prefill without a window or a mask takes, in
+/// the scores that the busiest SM computes.
+static Expr estimatePrefill(const Problem &problem, const Tiling &tiling) {
+  // Beyond this, a length changes no choice, and the products could overflow.
+  constexpr int64_t kLongest = 1 << 20;
+  // Most of a packed batch's work lies in its longer sequences.
+  auto typical = [&](Array offsets, const Expr &rows, const Expr &hint) {
+    Expr mean = min(offsets ? rows / max(problem.batch, 1) : rows, kLongest);
+    return offsets ? select(hint > 0, (mean + min(hint, kLongest)) / 2, mean)
+                   : mean;
+  };
+  Expr keys = typical(problem.keyOffsets, problem.mostKeys(), problem.keysHint);
+  Expr tiles = countTiles(problem, tiling), waves = ceilDiv(tiles, smCount());
+  // The costs of a tile's start and end, and of its diagonal, are in keys. They
+  // were fitted on an H100.
+  int64_t fixed = tiling.rows * 3 / 4;
+  int64_t diagonal = tiling.tokens() * tiling.tokens() / 128;
+  if (!problem.right.exists())
+    return waves * (keys + fixed) * tiling.rows;
+  Expr queries = min(typical(problem.queryOffsets, problem.query.size(-3),
+                             problem.queriesHint),
+                     keys);
+  // Long and short tiles even out, unless the longest is left alone.
+  Expr triangle = max(tiles * queries / (2 * smCount()), queries);
+  return (waves * (keys - queries + diagonal + fixed) + triangle) * tiling.rows;
 }
 
 static SpecialPrefill makeLong(const Problem &problem,
