@@ -127,6 +127,10 @@ void Config::chooseKeys(const Problem &problem, const Overrides &overrides) {
           {consumers == 3, 128},
           // A user's code needs registers beside the tiles.
           {problem.score || (problem.mask && decodes), 144},
+          // Wide heads would be left with 32 keys, and most masks fit anyway.
+          {problem.mask && valueDim > 192 && registers.consumers == 240 &&
+               !problem.dropout.exists() && !problem.keyRowScales,
+           176},
           {problem.mask != nullptr, 160},
           {plain, 196},
       },
