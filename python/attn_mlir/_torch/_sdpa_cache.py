@@ -90,8 +90,9 @@ def _with_whole_mask(tensors: tuple[Any, ...]) -> tuple[Any, ...] | None:
     q, k, v, seed, mask = tensors
     if mask is None:
         return tensors
+    batch, heads, queries, _ = q.shape
     try:
-        return q, k, v, seed, mask.expand(*q.shape[:3], k.shape[2])
+        return q, k, v, seed, mask.expand(batch, heads, queries, k.size(2))
     except RuntimeError:
         return None
 

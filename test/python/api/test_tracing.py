@@ -25,7 +25,7 @@ def on_cpu(name, functions, aux, folder):
     arrays = {n: x for n, x in enumerate(aux) if isinstance(x, np.ndarray)}
     result = "f32" if name == "score_mod" else "i1"
     module = []
-    for number, (body, scalars, _) in enumerate(regions):
+    for number, (body, scalars, *_) in enumerate(regions):
         header, body = body.removeprefix("^bb0(").split("):\n", 1)
         more = [f"%aux{n}: {_regions.aux_type(n, x).mlir}" for n, x in arrays.items()]
         more += [f"%{scalar}: {dtype[0]}{dtype[-2:]}" for scalar, _, dtype in scalars]
