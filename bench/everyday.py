@@ -13,6 +13,7 @@ import sys
 from functools import partial
 from typing import NamedTuple
 
+import job_check
 import jobs
 import roofline
 from timing import MAX_FP8_RELATIVE_ERROR, MAX_RELATIVE_ERROR, capture, time_in_turns
@@ -36,7 +37,7 @@ def measure(name: str, job: jobs.Job, limits: roofline.Limits, invariant: bool) 
     }
     ms = time_in_turns({mode: graph for mode, (graph, _) in captured.items()}, rounds=1)
     share = roofline.least_ms(job, limits) / ms["default"]
-    error = max(roofline.relative_error(job, out) for _, out in captured.values())
+    error = max(job_check.relative_error(job, out) for _, out in captured.values())
     is_right = error < (MAX_FP8_RELATIVE_ERROR if job["q"].itemsize == 1 else MAX_RELATIVE_ERROR)
     text = f"{share:5.0%}" + "".join(f"{1e3 * time:11.1f}" for time in ms.values()) + f"  {name}"
     return Row(share, text if is_right else f"{text}: WRONG by {error:.3g}", is_right)

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 Job = dict[str, Any]
 
 
-def normal(*shape: int) -> torch.Tensor:
+def normal(*shape: int) -> Tensor:
     return torch.randn(*shape, device="cuda", dtype=torch.bfloat16)
 
 
-def ints(values: Any) -> torch.Tensor:
+def ints(values: Any) -> Tensor:
     return torch.as_tensor(np.asarray(values), device="cuda", dtype=torch.int32)
 
 
@@ -87,6 +88,26 @@ def first_and_recent(first: int, recent: int, tokens: int, *heads: int) -> Job:
 def biased() -> Job:
     job = dense(8, 2048, 16, 16, 64, aux=(normal(16, 2048, 2048),))
     return job | dict(score_mod=lambda s, b, h, i, j, bias: s + bias[h, i, j])
+
+
+def lengths(job: Job) -> tuple[Tensor, Tensor]:
+    """The queries and the keys of each sequence."""
+
+    def of(matrix: str, offsets: str) -> Tensor:
+        if offsets in job:
+            return job[offsets].diff().long()
+        return torch.full([len(job[matrix])], job[matrix].shape[1], device="cuda")
+
+    keys = job["seqlens_k"].long() if "seqlens_k" in job else of("k", "cu_seqlens_k")
+    return of("q", "cu_seqlens_q"), keys
+
+
+def visible(job: Job, batch: int, head: int, rows: Tensor, queries: int, keys: int) -> Tensor:
+    i, j = rows[:, None], torch.arange(keys, device="cuda")
+    shown = j <= i + (keys - queries if job.get("causal") else keys)
+    if "mask_mod" in job:
+        shown &= job["mask_mod"](batch, head, i, j, *job.get("aux", ()))
+    return shown
 
 
 EVERYDAY: dict[str, Callable[[], Job]] = {
