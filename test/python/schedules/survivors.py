@@ -31,6 +31,7 @@ LETTERS = {
     "b": r"\bbar(rier)?\.(?!warp)",
     "w": r"mbarrier\.try_wait",
     "a": r"mbarrier\.arrive",
+    "p": r"griddepcontrol\.wait",
     "i": r"fence\.mbarrier_init",
 }
 
@@ -100,6 +101,9 @@ RULES = [
     Rule("w", IMPLIED, after=r"[^G]*ooF", barrier="k_ring_full", subject="mla sm_90a"),
     Rule("t", ENDS, before=r"[^T]*(r|$)", after=r"[^DTow]*$"),
     Rule("w", ENDS, after=r"[^LSMGDToa]*$"),
+    Rule("p", COVERED, before="[^p]*p"),
+    # The combine's last wait holds back only a later launch.
+    Rule("p", ENDS, after="$", subject="decode|mla|fp8_cache"),
     Rule("i", ENDS),
 ]
 
